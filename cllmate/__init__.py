@@ -1,0 +1,37 @@
+"""Forecast weather events in words from weather rasters. Each command is a function here; see docs/api.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cllmate.errors import InputError as InputError
+    from cllmate.events.readers import convert_events as convert_events
+    from cllmate.forecaster import Forecaster as Forecaster
+    from cllmate.forecasting import forecast as forecast
+    from cllmate.pipeline import build_graph as build_graph
+    from cllmate.pipeline import evaluate as evaluate
+    from cllmate.pipeline import run as run
+    from cllmate.pipeline import train as train
+    from cllmate.pipeline import write_dataset as write_dataset
+    from cllmate.weather.store import ingest as ingest
+
+# Loaded on first use, so that `cllmate --help` waits for neither xarray nor torch.
+_HOMES = {
+    "InputError": "errors",
+    "convert_events": "events.readers",
+    "Forecaster": "forecaster",
+    "forecast": "forecasting",
+    "build_graph": "pipeline",
+    "evaluate": "pipeline",
+    "run": "pipeline",
+    "train": "pipeline",
+    "write_dataset": "pipeline",
+    "ingest": "weather.store",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cllmate' has no attribute {name!r}")
+    return getattr(import_module(f"cllmate.{_HOMES[name]}"), name)

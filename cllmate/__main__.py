@@ -1,0 +1,3 @@
+from cllmate.cli import main
+
+main()

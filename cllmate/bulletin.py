@@ -1,0 +1,74 @@
+"""A set of forecasts, and the forms in which it is printed."""
+
+import csv
+import datetime
+import io
+import json
+
+from cllmate.geography import Box
+from llava_raster.settings import Settings
+
+
+class ForecastEvent(Settings):
+    event: str
+    share: float | None  # None if the model writes one list
+
+
+class Forecast(Settings):
+    date: datetime.date
+    place: str
+    lat: float
+    lon: float
+    area: Box
+    coverage: float  # share of the area's cells that had weather
+    risk: float | None  # None if the model saw no quiet days
+    events: list[ForecastEvent]
+    caution: str | None
+
+
+class Bulletin(Settings):
+    forecasts: list[Forecast]
+    notes: list[str]
+
+    def table(self) -> str:
+        lines = []
+        for forecast in self.forecasts:
+            risk = "" if forecast.risk is None else f"  risk {forecast.risk:.1f}x"
+            lines.append(f"{forecast.date}  {forecast.place}  ({forecast.area.label()}){risk}")
+            lines += [f"  {'-' if e.share is None else f'{e.share:.0%}':>4}  {e.event}" for e in forecast.events]
+            lines += [] if forecast.events else ["  The model names no event."]
+            lines += [f"  {forecast.caution}", ""] if forecast.caution else [""]
+        return "\n".join(lines + self.notes)
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2)
+
+    def to_csv(self) -> str:
+        """A row for each event, or one with no event where a forecast names none."""
+        columns = ["date", "place", "lat", "lon", "coverage", "risk", "event", "share", "caution"]
+        text = io.StringIO()
+        writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
+        writer.writeheader()
+        for forecast in self.forecasts:
+            row = forecast.model_dump()
+            for event in row["events"] or [{}]:
+                writer.writerow({column: _cell(value) for column, value in (row | event).items()})
+        return text.getvalue().removesuffix("\n")
+
+    def to_geojson(self) -> str:
+        features = [
+            {
+                "type": "Feature",
+                "geometry": {"type": "Point", "coordinates": [forecast.lon, forecast.lat]},
+                "properties": forecast.model_dump(mode="json"),
+            }
+            for forecast in self.forecasts
+        ]
+        return json.dumps({"type": "FeatureCollection", "features": features, "notes": self.notes}, indent=2)
+
+
+def _cell(value: object) -> object:
+    """Short numbers, and text that a spreadsheet will not run as a formula."""
+    if isinstance(value, float):
+        return round(value, 4)
+    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@")) else value

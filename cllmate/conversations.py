@@ -1,0 +1,47 @@
+"""The examples as LLaVA's conversation JSON and pictures, to look at or to give to another trainer."""
+
+import json
+from pathlib import Path
+
+from cllmate.dataset import Dataset
+from cllmate.examples import conversation_of
+from cllmate.files import replacing_folder
+from llava_raster.processor import picture
+from llava_raster.template import RASTER, Conversation
+
+MARKER = "raster_scale.json"
+
+
+def write_conversations(dataset: Dataset, folder: Path) -> None:
+    """Write `stage1.json`, one JSON file a period, `images/`, and the scale and recipe that made them."""
+    recipe = dataset.recipe
+    with replacing_folder(folder, MARKER) as draft:
+        (draft / "images").mkdir()
+        graph = enumerate(dataset.graph.conversations())
+        files = {"stage1": [record for i, talk in graph for record in _records(f"graph_{i}", talk)]}
+        for period, examples in dataset.examples.items():
+            files[period] = []
+            for i, example in enumerate(examples):
+                name = f"{period}_{i}_{example.spot.day}"
+                picture(dataset.processor(example.fields)).save(draft / (image := f"images/{name}.png"))
+                files[period] += _records(name, conversation_of(example, recipe), image)
+        for name, records in files.items():
+            (draft / f"{name}.json").write_text(json.dumps(records, indent=1, ensure_ascii=False), encoding="utf-8")
+        (draft / "recipe.toml").write_text(recipe.to_toml(), encoding="utf-8")
+        (draft / MARKER).write_text(dataset.processor.model_dump_json(indent=1), encoding="utf-8")
+
+
+def _records(name: str, talk: Conversation, image: str | None = None) -> list[dict[str, object]]:
+    """One record for each answer, since the format has no branches, and the task in the human's turn."""
+    prompt = "\n".join([talk.task, *([RASTER] if image else []), talk.question])
+    return [
+        {
+            "id": f"{name}_{i}",
+            **({"image": image} if image else {}),
+            "conversations": [
+                {"from": "human", "value": prompt},
+                {"from": "gpt", "value": (talk.verdict + answer).strip()},
+            ],
+        }
+        for i, answer in enumerate(talk.answers or [""])
+    ]

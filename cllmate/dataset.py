@@ -1,0 +1,108 @@
+"""Events and weather joined into examples, with everything learned from them taken from the training days alone."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from cllmate.errors import InputError
+from cllmate.events.readers import read_events
+from cllmate.events.record import Event
+from cllmate.examples import Example, area_of, quiet_spots, reported
+from cllmate.files import PathLike
+from cllmate.graph import CausalGraph
+from cllmate.periods import PERIODS, Period, period_of, resolve
+from cllmate.recipes import Recipe
+from cllmate.weather.daily import Weather, open_weather
+from cllmate.weather.windows import coverage, cut_windows
+from llava_raster.processor import RasterProcessor
+
+log = logging.getLogger(__name__)
+
+MIN_TRAINING_EXAMPLES = 20
+
+
+@dataclass(frozen=True)
+class Dataset:
+    recipe: Recipe  # resolved: it has a region and a first test day
+    examples: dict[Period, list[Example]]  # those with events, then the quiet ones
+    training_events: list[Event]
+    graph: CausalGraph
+    processor: RasterProcessor
+    left_out: dict[str, int]  # what and why -> how many
+
+    def with_events(self, period: Period) -> list[Example]:
+        return [example for example in self.examples[period] if example.events]
+
+
+def load_dataset(recipe: Recipe, events: PathLike, weather: PathLike) -> Dataset:
+    """Build the examples of an event file and a weather store, file or folder."""
+    with open_weather(weather) as daily:
+        return build_dataset(recipe, read_events(events), daily)
+
+
+def build_dataset(recipe: Recipe, events: Sequence[Event], weather: Weather) -> Dataset:
+    region, days = recipe.region or weather.extent, set(weather.days)
+    inside = [event for event in events if region.contains(event.lat, event.lon)]
+    usable = [event for event in inside if event.date in days]
+    if not usable:
+        raise InputError(
+            f"None of the {len(events)} events lies within {region.label()} on a day of {weather.name} "
+            f"({weather.days[0]} to {weather.days[-1]}). Give weather that covers the events, or set region."
+        )
+    split = resolve(recipe.split, [event.date for event in usable])
+    recipe = recipe.model_copy(update={"region": region, "split": split})
+
+    periods = {day: period_of(day, split) for day in days}
+    left_out = Counter(
+        {
+            "events outside the region": len(events) - len(inside),
+            "events on days that the weather lacks": len(inside) - len(usable),
+            "events beside a validation week or after the test period": sum(not periods[e.date] for e in usable),
+        }
+    )
+    examples, own_events = {}, {period: [e for e in usable if periods[e.date] == period] for period in PERIODS}
+    for period in PERIODS:
+        # An event on the first test day must not even rule out a quiet day before it.
+        known = [event for event in inside if period == "test" or event.date < (split.test_from or date.max)]
+        names = reported(own_events[period], recipe)
+        own_days = {day for day in days if periods[day] == period}
+        spots = [*names, *quiet_spots(list(names), known, own_days.__contains__, recipe)]
+        windows = cut_windows(weather, [(spot.day, area_of(spot.centre, recipe)) for spot in spots])
+        candidates = [Example(spot, fields, names.get(spot, ())) for spot, fields in zip(spots, windows, strict=True)]
+        examples[period] = [example for example in candidates if coverage(example.fields)]
+        left_out["examples with no weather in their area"] += len(candidates) - len(examples[period])
+
+    _require_enough(examples["train"], recipe)
+    dataset = Dataset(
+        recipe=recipe,
+        examples=examples,
+        training_events=own_events["train"],
+        graph=CausalGraph.from_events(own_events["train"]),
+        processor=RasterProcessor.fit(recipe.raster, [example.fields for example in examples["train"]]),
+        left_out=dict(+left_out),
+    )
+    _announce(dataset)
+    return dataset
+
+
+def _require_enough(training: Sequence[Example], recipe: Recipe) -> None:
+    count = sum(bool(example.events) for example in training)
+    if count < MIN_TRAINING_EXAMPLES:
+        raise InputError(
+            f"Only {count} examples with events and weather fall on training days before {recipe.split.test_from}, "
+            f"and at least {MIN_TRAINING_EXAMPLES} are needed. Add events, or set a later split.test_from."
+        )
+    if recipe.examples.quiet and count == len(training):
+        raise InputError("No training day is free of events, so risk cannot be learned. Set examples.quiet=0.")
+
+
+def _announce(dataset: Dataset) -> None:
+    log.info("The test period starts on %s", dataset.recipe.split.test_from)
+    for period, examples in dataset.examples.items():
+        count = len(dataset.with_events(period))
+        log.info("%s: %d examples with events, %d quiet", period, count, len(examples) - count)
+    for what, count in dataset.left_out.items():
+        log.info("Left out %d %s", count, what)
+    log.info("Causal graph of the training days: %d events, %d links", len(dataset.graph.effects), dataset.graph.edges)

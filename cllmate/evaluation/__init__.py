@@ -1,0 +1,1 @@
+"""How good a model is: `scores`, the `baselines` that it must beat, and the `report`."""

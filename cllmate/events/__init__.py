@@ -1,0 +1,1 @@
+"""Events: the `record` that every stage works with, and the `readers` of event files."""

@@ -1,0 +1,106 @@
+"""Examples: a day and an area, with the events reported there or none (paper, section 3.1.3)."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+
+import numpy as np
+
+from cllmate.events.record import Event
+from cllmate.geography import Box, Point
+from cllmate.recipes import Recipe
+from llava_raster.processor import Fields
+from llava_raster.template import QUIET, REPORT, Conversation
+
+QUIET_WITHIN_DAYS = 30
+
+
+@dataclass(frozen=True, order=True)
+class Spot:
+    """A day and the centre of an area."""
+
+    day: date
+    centre: Point
+
+
+@dataclass(frozen=True)
+class Example:
+    spot: Spot
+    fields: Fields = field(repr=False, compare=False)
+    events: tuple[str, ...] = ()  # sorted; none makes it a quiet example
+
+
+def area_of(centre: Point, recipe: Recipe) -> Box:
+    assert recipe.region, "the recipe must be resolved"
+    return recipe.region if recipe.scope == "region" else centre.window(recipe.examples.window)
+
+
+def conversation_of(example: Example, recipe: Recipe) -> Conversation:
+    """The example's prompt and reply, worded the same way in training and in use."""
+    template, centre = recipe.template, example.spot.centre
+    where = area_of(centre, recipe).label() if template.prompt == "full" else centre.label(0, "")
+    asked = template.ask(example.spot.day, where, example.fields)
+    verdict = (REPORT if example.events else QUIET) if recipe.examples.quiet else ""
+    return Conversation(asked.task, asked.question, verdict, template.answers(example.events))
+
+
+def centre_of(event: Event, recipe: Recipe) -> Point:
+    """The centre of the example that `event` belongs to. Points snap to a lattice, so neighbours share one."""
+    if recipe.scope == "region":
+        return area_of(event.point, recipe).centre
+    if event.box:
+        return event.box.centre
+    lattice = recipe.examples.lattice
+    return Point.at(*(round(degrees / lattice) * lattice for degrees in event.point))
+
+
+def reported(events: Sequence[Event], recipe: Recipe) -> dict[Spot, tuple[str, ...]]:
+    """The distinct names reported at each spot, in order of time."""
+    names = defaultdict(set)
+    for event in events:
+        names[Spot(event.date, centre_of(event, recipe))].add(event.event)
+    return {spot: tuple(sorted(names[spot])) for spot in sorted(names)}
+
+
+def quiet_spots(
+    spots: Sequence[Spot], events: Sequence[Event], usable: Callable[[date], bool], recipe: Recipe
+) -> list[Spot]:
+    """The places of `spots` on nearby `usable` days with none of `events` under way close by.
+
+    Staying near in time and place matters: drawn uniformly, quiet examples would teach when reporting was dense.
+    """
+    under_way = _Timeline(events, recipe)
+    chosen: set[Spot] = set()
+    for spot in spots:
+        draw = random.Random(f"{recipe.seed} {spot}")  # its own stream, so other data cannot shift this choice
+        wanted = int(recipe.examples.quiet + draw.random())
+        offsets = draw.sample(range(-QUIET_WITHIN_DAYS, QUIET_WITHIN_DAYS + 1), 2 * QUIET_WITHIN_DAYS + 1)
+        for candidate in (Spot(spot.day + timedelta(offset), spot.centre) for offset in offsets):
+            if not wanted:
+                break
+            if candidate not in chosen and usable(candidate.day) and not under_way.near(candidate):
+                chosen.add(candidate)
+                wanted -= 1
+    return sorted(chosen)
+
+
+class _Timeline:
+    """Events by month, to find those within a day and half a window of a spot."""
+
+    def __init__(self, events: Sequence[Event], recipe: Recipe) -> None:
+        self.reach = recipe.examples.window / 2
+        months = defaultdict(list)
+        for event in events:
+            first, last = event.date.toordinal() - 1, (event.end_date or event.date).toordinal() + 1
+            for centre in {event.point, centre_of(event, recipe)}:
+                for month in range(first // 30, last // 30 + 1):
+                    months[month].append((first, last, *centre))
+        self.months = {month: np.array(rows) for month, rows in months.items()}
+
+    def near(self, spot: Spot) -> bool:
+        day = spot.day.toordinal()
+        rows = self.months.get(day // 30, np.empty((0, 4)))
+        current = rows[(rows[:, 0] <= day) & (day <= rows[:, 1])]
+        return bool((spot.centre.separation(current[:, 2:]) <= self.reach).any())

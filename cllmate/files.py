@@ -1,0 +1,74 @@
+"""Writes that a kill cannot leave half done, and that never replace a folder of the user's own."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from cllmate.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def write_text(file: Path, text: str) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_name(f".{file.name}.{os.getpid()}.draft")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def require_replaceable(folder: Path, marker: str) -> None:
+    """Refuse a `folder` that has content but no `marker`, the file that shows it to be ours."""
+    if folder.exists() and not (folder / marker).exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and CLLMate did not write it. Move it, or choose another --out.")
+
+
+@contextmanager
+def exclusive(path: Path) -> Iterator[None]:
+    """Be the only process that writes `path`."""
+    try:
+        lock = FileLock(path.with_name(f".{path.name}.lock")).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another process is writing {path}. Wait for it, or choose another --out.") from None
+    with lock:
+        yield
+
+
+@contextmanager
+def replacing_folder(folder: Path, marker: str) -> Iterator[Path]:
+    """Give an empty draft that takes the place of `folder` if the block succeeds."""
+    folder = folder.resolve()
+    draft, previous = (folder.with_name(f".{folder.name}.{role}") for role in ("draft", "previous"))
+    with exclusive(folder):
+        if previous.exists() and not folder.exists():  # a kill fell between the two renames below
+            previous.rename(folder)
+        require_replaceable(folder, marker)
+        for leftover in draft, previous:
+            shutil.rmtree(leftover, ignore_errors=True)
+        draft.mkdir()
+        try:
+            yield draft
+            if folder.exists():
+                folder.rename(previous)
+            draft.rename(folder)
+            shutil.rmtree(previous, ignore_errors=True)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def fingerprint(*parts: object) -> str:
+    """A short digest of the parts' `repr`."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def file_states(*paths: PathLike) -> list[tuple[str, int, int]]:
+    """The name, size and modification time of every file at or below `paths`, which change when it does."""
+    files = sorted(file for path in map(Path, paths) for file in [path, *path.rglob("*")] if file.is_file())
+    return [(file.name, (state := file.stat()).st_size, state.st_mtime_ns) for file in files]

@@ -1,0 +1,39 @@
+"""Which days train, which validate and which test."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import Literal
+
+from cllmate.errors import InputError
+from cllmate.recipes import Split
+
+Period = Literal["train", "validation", "test"]
+PERIODS: tuple[Period, ...] = ("train", "validation", "test")
+TEST_SHARE = 0.15
+
+
+def resolve(split: Split, event_days: Sequence[date]) -> Split:
+    """Give `split` a first test day if it has none, so that the last events up to `test_to` are tested."""
+    if split.test_from:
+        return split
+    days = sorted(day for day in event_days if day <= (split.test_to or date.max))
+    if not days:
+        raise InputError("No event lies in the region on or before split.test_to. Check both settings.")
+    return split.model_copy(update={"test_from": days[int(len(days) * (1 - TEST_SHARE))]})
+
+
+def period_of(day: date, split: Split) -> Period | None:
+    """None for a day after the test period or in the gap beside a validation week."""
+    assert split.test_from, "the split must be resolved"
+    if day >= split.test_from:
+        return None if split.test_to and day > split.test_to else "test"
+    if _validates(day, split.validation):
+        return "validation"
+    gap = timedelta(split.gap_days)
+    return None if _validates(day - gap, split.validation) or _validates(day + gap, split.validation) else "train"
+
+
+def _validates(day: date, share: float) -> bool:
+    """Evenly spaced Monday-to-Sunday weeks. They drift through the seasons, and depend on no data."""
+    week = (day.toordinal() - 1) // 7
+    return int((week + 1) * share) > int(week * share)

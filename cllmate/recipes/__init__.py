@@ -1,0 +1,105 @@
+"""Recipes: every setting of a run, read from TOML into one validated object."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import tomli_w
+from pydantic import Field, ValidationError, model_validator
+
+from cllmate.dates import Day
+from cllmate.errors import InputError, explain
+from cllmate.files import PathLike
+from cllmate.geography import CheckedBox
+from llava_raster.processor import RasterStyle
+from llava_raster.settings import Backbones, Settings, Stage
+from llava_raster.template import Template
+
+BUILT_IN = {file.stem: file for file in sorted(Path(__file__).parent.glob("*.toml"))}
+
+
+class Split(Settings):
+    test_from: Day | None = None  # by default, the day from which the last 15% of events fall
+    test_to: Day | None = None
+    validation: float = Field(ge=0, le=0.5)  # share of the weeks before the test period
+    gap_days: int = Field(ge=0, le=3)  # left out of training on each side of a validation week
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.test_from and self.test_to and self.test_to < self.test_from:
+            raise ValueError("test_to is before test_from")
+        return self
+
+
+class Sampling(Settings):
+    window: float = Field(gt=0, le=90)  # degrees a side
+    lattice: float = Field(gt=0, le=90)  # degrees between the centres that point events snap to
+    quiet: float = Field(ge=0, le=10)  # quiet examples drawn for each event example
+    min_coverage: float = Field(ge=0, le=1)  # share of valid cells below which `forecast` refuses
+
+
+class Recipe(Settings):
+    seed: int = Field(ge=0, lt=2**32)
+    scope: Literal["place", "region"]
+    region: CheckedBox | None = None  # by default, the weather's extent
+    split: Split
+    examples: Sampling
+    raster: RasterStyle
+    template: Template
+    model: Backbones
+    stage1: Stage
+    stage2: Stage
+
+    @model_validator(mode="after")
+    def _trains_the_raster(self) -> Self:
+        if not self.stage2.epochs:
+            raise ValueError("stage2.epochs must be at least 1")
+        if self.stage1.tower_lr or self.stage1.projector_lr:
+            raise ValueError("stage1 sees no raster, so its tower_lr and projector_lr must be 0")
+        return self
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.model_dump(exclude_none=True))
+
+
+def load_recipe(source: PathLike = "small", overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """Read a built-in recipe or a TOML file, then apply `overrides` such as `{"stage2.epochs": 1}`."""
+    table = _read(source)
+    for key, value in (overrides or {}).items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        table = _merge(table, value)
+    try:
+        return Recipe.model_validate(table)
+    except ValidationError as error:
+        raise InputError(f"Recipe {source}: {explain(error)}. docs/recipes.md lists the keys.") from None
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """Split `key=value`. The recipe's types read the value, and `none` unsets an optional key."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not key or not equals:
+        raise InputError(f"--set {text}: write it as KEY=VALUE, for example stage2.epochs=1.")
+    return key, None if value.lower() == "none" else value.strip("\"'[]")
+
+
+def _read(source: PathLike) -> dict[str, Any]:
+    """A recipe's keys on top of those of its `base`, a built-in recipe that is `small` unless it says otherwise."""
+    file = BUILT_IN.get(str(source), Path(source))
+    if not file.is_file():
+        raise InputError(f"There is no recipe {source}. Give a TOML file or one of {', '.join(BUILT_IN)}.")
+    try:
+        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not TOML in UTF-8: {error}.") from None
+    base = str(table.pop("base", "small"))
+    if base not in BUILT_IN:
+        raise InputError(f"{file}: base is {base!r}, and must be one of {', '.join(BUILT_IN)}.")
+    return table if file == BUILT_IN[base] else _merge(_read(base), table)
+
+
+def _merge(base: Any, changes: Any) -> Any:
+    if isinstance(base, dict) and isinstance(changes, dict):
+        return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
+    return changes

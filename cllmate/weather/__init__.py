@@ -1,0 +1,1 @@
+"""Daily weather: files (`conventions`, `daily`), the zarr `store`, and `windows` cut from either."""

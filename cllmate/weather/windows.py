@@ -1,0 +1,58 @@
+"""The cells of one day within a box: the whole region, or the window around a place."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import date
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cllmate.errors import InputError
+from cllmate.geography import Box
+from cllmate.weather.conventions import VARIABLES
+from cllmate.weather.daily import Weather
+from llava_raster.processor import Fields
+
+
+def cut_windows(weather: Weather, requests: Sequence[tuple[date, Box]]) -> list[Fields]:
+    """The fields of each day and box, in one pass over the weather.
+
+    Boxes of one size give arrays of one shape. A cell is NaN if it lies off the grid or lacks any variable.
+    """
+    if missing := [name for name in VARIABLES if name not in weather.variables]:
+        raise InputError(f"{weather.name}: no {', '.join(missing)}. Add files that hold it; the model needs all four.")
+    by_day = defaultdict(list)
+    for i, (day, _) in enumerate(requests):
+        by_day[day].append(i)
+    windows = {}
+    for days, block in weather.blocks(sorted(by_day)):
+        for day, fields in zip(days, block, strict=True):
+            windows.update({i: _cut(weather, fields, requests[i][1]) for i in by_day[day]})
+    return [windows[i] for i in range(len(requests))]
+
+
+def coverage(fields: Fields) -> float:
+    """The share of cells that have weather."""
+    return float(np.isfinite(fields[0]).mean())
+
+
+def _cut(weather: Weather, fields: Fields, box: Box) -> Fields:
+    middle = weather.longitude.mean()
+    west = box.west + 360 * round((middle - box.west - box.width / 2) / 360)  # on the grid's side of the seam
+    rows = _nearest(weather.latitude, box.north, box.north - box.south)
+    columns = _nearest(weather.longitude, west, box.width)
+    height, width = fields.shape[1:]
+    if np.isclose(np.diff(weather.longitude).mean() * width, 360, atol=0.01):
+        columns %= width
+
+    window = fields[:, rows.clip(0, height - 1)[:, None], columns.clip(0, width - 1)]
+    on_grid = ((rows >= 0) & (rows < height))[:, None] & (columns >= 0) & (columns < width)
+    return np.where(on_grid & np.isfinite(window).all(axis=0), window, np.float32("nan"))
+
+
+def _nearest(axis: NDArray[np.float64], start: float, span: float) -> NDArray[np.intp]:
+    """Indices of the cells that best cover `span` degrees from `start`, which may run off either end of `axis`."""
+    step = (axis[-1] - axis[0]) / (len(axis) - 1)
+    cells = round(span, 6) / abs(step)
+    first = (start - axis[0]) / step + (cells - round(cells)) / 2
+    return int(np.floor(first + 0.5 + 1e-6)) + np.arange(round(cells) + 1)

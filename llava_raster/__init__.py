@@ -1,0 +1,14 @@
+"""A LLaVA-style model that reads a weather raster and answers in words.
+
+Data flows through the modules in this order:
+
+    processor   fields -> RGB raster                (no torch)
+    template    fields, events -> conversation      (no torch)
+    codec       conversation -> tokens
+    packing     tokens of a batch -> one prefix tree in one row
+    attention   each branch of that tree attends to its ancestors
+    model       tower, projector and LLM, as transformers' stock Llava
+    training    the loss, LoRA and the Trainer
+    decoding    search for the likeliest answers
+    checkpoint  the network on disk
+"""

@@ -1,0 +1,20 @@
+"""A trained network on disk: a stock `llava` folder in safetensors, which needs no base model beside it."""
+
+from pathlib import Path
+
+import torch
+from transformers import AutoTokenizer, LlavaForConditionalGeneration
+
+from llava_raster.model import Network, training_dtype
+
+
+def save_network(network: Network, folder: Path) -> None:
+    network.llava.save_pretrained(folder)
+    network.tokenizer.save_pretrained(folder)
+
+
+def load_network(folder: Path) -> Network:
+    """Load for forecasting. A CPU uses fp32, in which a forecast does not depend on what shares its batch."""
+    device, dtype = ("cuda", training_dtype("auto")) if torch.cuda.is_available() else ("cpu", torch.float32)
+    llava = LlavaForConditionalGeneration.from_pretrained(folder, dtype=dtype, use_safetensors=True)
+    return Network(llava.to(device), AutoTokenizer.from_pretrained(folder, trust_remote_code=False))

@@ -1,0 +1,116 @@
+"""Open-vocabulary decoding: many prompts grow in one prefix tree, and every token is computed once."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from accelerate.utils import send_to_device
+from torch import Tensor
+from transformers import DynamicCache
+
+from llava_raster.attention import Path
+from llava_raster.codec import Codec, Tokens
+from llava_raster.model import Network
+from llava_raster.packing import Tree
+from llava_raster.processor import Raster
+from llava_raster.template import listed_names
+
+# Search leaves out names below this probability, which bounds its work however unsure the model is.
+MIN_PROBABILITY = 0.002
+NODES_A_ROUND = 6  # for each prompt: more means fewer passes and more wasted tokens
+
+
+@dataclass(frozen=True)
+class Reply:
+    odds: float | None  # of a report against none; None if the model gives no verdict
+    names: dict[str, float | None]  # supposing a report, with each name's probability if it is its own answer
+
+
+class Node(NamedTuple):
+    """An unfinished answer whose last token has not been fed yet. Sorts likeliest first."""
+
+    surprise: float  # minus the log of its probability
+    tokens: Tokens
+    parent: Path
+
+
+class Decoder:
+    """The state of one batch, from the prompts to the point where each answer starts and beyond."""
+
+    def __init__(
+        self, network: Network, codec: Codec, prompts: Sequence[Tokens], rasters: Sequence[Raster], verdict: bool
+    ) -> None:
+        self.llava, self.codec, self.tree = network.llava, codec, Tree()
+        self.cache = DynamicCache()
+        self.banned = [token for token in network.tokenizer.all_special_ids if token != codec.terminator]
+        self.banned += [network.raster_token, *range(len(network.tokenizer), self.llava.lm_head.out_features)]
+
+        asked = self.tree.plant(prompts, network.raster_token)
+        self.starts = [self.tree.grow(path, (codec.report,) if verdict else ()) for path in asked]
+        following = self._advance(asked + self.starts, pixel_values=network.pixels(rasters))
+        verdicts, self.first_tokens = following.split(len(asked))
+        odds = (verdicts[:, codec.report] - verdicts[:, codec.quiet]).exp().tolist()
+        self.odds: list[float | None] = odds if verdict else [None] * len(asked)
+
+    @torch.inference_mode()
+    def _advance(self, paths: Sequence[Path], **rasters: Tensor) -> Tensor:
+        """Feed the tree's new tokens, and give the (paths, vocabulary) log-probabilities of what follows `paths`."""
+        row = send_to_device(self.tree.take_row([path[-1] for path in paths]) | rasters, self.llava.device)
+        following = self.llava(**row, cache=self.cache, use_cache=True).logits[0].float().log_softmax(-1).cpu()
+        following[:, self.banned] = -math.inf
+        return following
+
+    def search(self, count: int, max_tokens: int) -> list[Reply]:
+        """The `count` likeliest answers to each prompt, best first until no open branch can enter the top."""
+        found: list[Counter[str]] = [Counter() for _ in self.starts]
+        frontiers: list[list[Node]] = [[] for _ in self.starts]
+        fed = [(i, Node(0, (), ()), path) for i, path in enumerate(self.starts)]
+        following = self.first_tokens
+        while True:
+            for (i, node, path), log_probabilities in zip(fed, following, strict=True):
+                surprises = node.surprise - log_probabilities
+                likely = (surprises < -math.log(MIN_PROBABILITY)).nonzero()[:, 0]
+                for token, surprise in zip(likely.tolist(), surprises[likely].tolist(), strict=True):
+                    if token == self.codec.terminator:
+                        if name := _tidy(self.codec.decode(node.tokens)):
+                            found[i][name] += math.exp(-surprise)  # type: ignore[assignment]
+                    elif len(node.tokens) < max_tokens:
+                        heapq.heappush(frontiers[i], Node(surprise, (*node.tokens, token), path))
+
+            fed = []
+            for i, frontier in enumerate(frontiers):
+                bar = found[i].most_common(count)[-1][1] if len(found[i]) >= count else 0
+                for _ in range(NODES_A_ROUND):
+                    if frontier and math.exp(-frontier[0].surprise) > bar:
+                        node = heapq.heappop(frontier)
+                        fed.append((i, node, self.tree.grow(node.parent, node.tokens[-1:])))
+            if not fed:
+                return [Reply(odds, dict(f.most_common(count))) for odds, f in zip(self.odds, found, strict=True)]
+            following = self._advance([path for _, _, path in fed])
+
+    def complete_lists(self, max_tokens: int) -> list[Reply]:
+        """Each prompt's list, written greedily. A list ends where it would repeat a name."""
+        written: list[list[int]] = [[] for _ in self.starts]
+        paths, following = dict(enumerate(self.starts)), self.first_tokens
+        while True:
+            for (i, path), token in zip(list(paths.items()), following.argmax(-1).tolist(), strict=True):
+                written[i].append(token)
+                names = self._names(written[i])
+                if token == self.codec.terminator or len(written[i]) >= max_tokens or len(set(names)) < len(names):
+                    del paths[i]
+                else:
+                    paths[i] = self.tree.grow(path, (token,))
+            if not paths:
+                return [Reply(odds, dict.fromkeys(self._names(w))) for odds, w in zip(self.odds, written, strict=True)]
+            following = self._advance(list(paths.values()))
+
+    def _names(self, tokens: Sequence[int]) -> list[str]:
+        return list(filter(None, map(_tidy, listed_names(self.codec.decode(tokens)))))
+
+
+def _tidy(name: str) -> str:
+    return " ".join(name.lower().split())

@@ -1,0 +1,68 @@
+"""The one place that decides what a stage trains, and the way its weights are kept and merged."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, LoraModel
+from peft.tuners.lora import LoraLayer
+from safetensors.torch import load_file, save_file
+from transformers import LlavaForConditionalGeneration
+
+from llava_raster.settings import Stage
+
+# Matched against whole module paths, so LoRA cannot leak into the tower, whose layers have the same short names.
+LLM_LINEAR_LAYERS = r"model\.language_model\.layers\.\d+\.\w+\.\w+_proj"
+# A tower's final norm and DINOv2's mask token lie off the path to the projector.
+UNUSED_IN_TOWER = ("layernorm.", "post_layernorm.", "embeddings.mask_token")
+
+
+class Adapted:
+    """A network opened for one stage: LoRA on the LLM, plus the tower and the projector if the stage trains them."""
+
+    def __init__(self, llava: LlavaForConditionalGeneration, stage: Stage) -> None:
+        config = LoraConfig(
+            r=stage.lora_rank,
+            lora_alpha=stage.lora_alpha,
+            lora_dropout=stage.lora_dropout,
+            target_modules=LLM_LINEAR_LAYERS,
+        )
+        self.llava = llava.requires_grad_(False)
+        self._lora = LoraModel(llava, config, "default")
+        for module in llava.modules():
+            if isinstance(module, LoraLayer):
+                module.cast_input_dtype_enabled = False  # it would cast to fp32, and autocast straight back
+        tower, projector = llava.model.vision_tower, llava.model.multi_modal_projector
+        parts = {
+            "LoRA": (stage.lr, [p for p in llava.parameters() if p.requires_grad]),
+            "tower": (
+                stage.tower_lr,
+                [p for key, p in tower.named_parameters() if not key.startswith(UNUSED_IN_TOWER)],
+            ),
+            "projector": (stage.projector_lr, list(projector.parameters())),
+        }
+        self.groups: list[dict[str, Any]] = [
+            {"name": name, "lr": lr, "params": params} for name, (lr, params) in parts.items() if lr
+        ]
+        for lr, params in parts.values():
+            for parameter in params:
+                parameter.data = parameter.data.float()  # bf16 would round small updates away
+                parameter.requires_grad = lr > 0
+
+    def weights(self) -> dict[str, torch.Tensor]:
+        return {key: parameter.data for key, parameter in self.llava.named_parameters() if parameter.requires_grad}
+
+    def save(self, file: Path) -> None:
+        """Write all that the stage trains."""
+        save_file(self.weights(), file)
+
+    def load(self, file: Path) -> None:
+        saved = load_file(file)
+        if saved.keys() != self.weights().keys():
+            raise ValueError(f"{file} holds the weights of another network or stage.")
+        self.llava.load_state_dict(saved, strict=False)
+
+    def merge(self) -> None:
+        """Fold LoRA into the LLM, which leaves a stock network for the next stage or for forecasting."""
+        self._lora.merge_and_unload()
+        self.llava.requires_grad_(False).eval()
