@@ -40,7 +40,10 @@ def area_of(centre: Point, recipe: Recipe) -> Box:
 def conversation_of(example: Example, recipe: Recipe) -> Conversation:
     """The example's prompt and reply, worded the same way in training and in use."""
     template, centre = recipe.template, example.spot.centre
-    where = area_of(centre, recipe).label() if template.prompt == "full" else centre.label(0, "")
+    if template.prompt == "full":
+        where = area_of(centre, recipe).label()
+    else:  # no finer than a window, since a month and an exact place would single out one past event
+        where = centre.snap(recipe.examples.window).label(0, "")
     asked = template.ask(example.spot.day, where, example.fields)
     verdict = (REPORT if example.events else QUIET) if recipe.examples.quiet else ""
     return Conversation(asked.task, asked.question, verdict, template.answers(example.events))
@@ -52,8 +55,7 @@ def centre_of(event: Event, recipe: Recipe) -> Point:
         return area_of(event.point, recipe).centre
     if event.box:
         return event.box.centre
-    lattice = recipe.examples.lattice
-    return Point.at(*(round(degrees / lattice) * lattice for degrees in event.point))
+    return event.point.snap(recipe.examples.lattice)
 
 
 def reported(events: Sequence[Event], recipe: Recipe) -> dict[Spot, tuple[str, ...]]:

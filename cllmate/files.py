@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,6 +12,10 @@ from filelock import FileLock, Timeout
 from cllmate.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+
+def as_paths(files: PathLike | Iterable[PathLike]) -> list[Path]:
+    return [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
 
 
 def write_text(file: Path, text: str) -> None:

@@ -53,7 +53,7 @@ class Forecaster:
         return replies
 
 
-def write_model(network: Network, dataset: Dataset, simulated: bool, folder: Path) -> Forecaster:
+def write_model(network: Network, dataset: Dataset, folder: Path) -> Forecaster:
     """Save a trained network, and settle its manifest on validation with the weights as they were saved."""
     recipe, training, validation = dataset.recipe, dataset.with_events("train"), dataset.with_events("validation")
     codec = network.codec(recipe.template)
@@ -61,7 +61,7 @@ def write_model(network: Network, dataset: Dataset, simulated: bool, folder: Pat
     quiet = len(dataset.examples["train"]) - len(training)
     manifest = Manifest(
         recipe=recipe,
-        simulated=simulated,
+        simulated=any(event.simulated for event in dataset.training_events),
         processor=dataset.processor,
         sampling_odds=len(training) / quiet if quiet else None,
         answer_tokens=max(map(len, answers)),

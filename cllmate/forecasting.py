@@ -2,6 +2,7 @@
 
 import datetime
 import logging
+import os
 from typing import TYPE_CHECKING
 
 from cllmate.bulletin import Bulletin, Forecast, ForecastEvent
@@ -30,7 +31,7 @@ def forecast(
     place: str | tuple[float, float] | None = None,
 ) -> Bulletin:
     """Forecast the events of `date` at `place`: by default, of the weather's last day at the most reported places."""
-    manifest = Manifest.read(model) if isinstance(model, PathLike) else model.manifest
+    manifest = Manifest.read(model) if isinstance(model, str | os.PathLike) else model.manifest
     targets = _targets(manifest, place)
     with open_weather(weather) as daily:
         day = _day(date, daily)
@@ -112,7 +113,7 @@ def _notes(manifest: Manifest, day: datetime.date) -> list[str]:
     if manifest.sampling_odds:
         notes.append("Risk: how many times likelier than usual a report is, by the model's uncalibrated odds.")
     if recipe.template.answer == "branches":
-        notes.append("Share: the chance that one event, drawn from the day's reports, has this name.")
+        notes.append("Share: how much of what is reported in such weather has this name.")
     if scores := manifest.validation:
         model, climatology = scores["model"].f1, scores["climatology"].f1
         notes.append(f"Event-set F1 on validation weeks: {model:.1f}, against {climatology:.1f} for climatology.")

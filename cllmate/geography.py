@@ -27,6 +27,10 @@ class Point(NamedTuple):
         lat, lon = f"{abs(self.lat):.{digits}f}", f"{abs(self.lon):.{digits}f}"
         return f"{lat}{'S' if self.lat < 0 else 'N'}{separator}{lon}{'W' if self.lon < 0 else 'E'}"
 
+    def snap(self, spacing: float) -> Self:
+        """The nearest point of a lattice."""
+        return self.at(*(round(degrees / spacing) * spacing for degrees in self))
+
     def window(self, side: float) -> "Box":
         return Box(self.lat - side / 2, self.lon - side / 2, self.lat + side / 2, self.lon + side / 2)
 

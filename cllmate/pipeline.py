@@ -56,7 +56,7 @@ def run(
 
         dataset = load_dataset(settings, events, weather)
         require_test_examples(dataset)
-        report = write_report(_train(dataset, sample, folder), dataset, folder)
+        report = write_report(_train(dataset, folder), dataset, folder)
         write_text(done, state())
         return report
 
@@ -73,7 +73,7 @@ def train(
     """Like `run`, but it stops at the model, so settings can be chosen without seeing a test score."""
     settings = load_recipe(recipe, overrides)
     with _run_folder(out) as folder:
-        return _train(load_dataset(settings, *_inputs(events, weather, sample, folder)), sample, folder)
+        return _train(load_dataset(settings, *_inputs(events, weather, sample, folder)), folder)
 
 
 def evaluate(model: PathLike, *, events: PathLike, weather: PathLike, out: PathLike) -> Report:
@@ -137,12 +137,13 @@ def _inputs(events: PathLike | None, weather: PathLike | None, sample: bool, fol
     raise InputError("Give either both --events and --weather, or --sample.")
 
 
-def _train(dataset: Dataset, simulated: bool, folder: Path) -> "Forecaster":
+def _train(dataset: Dataset, folder: Path) -> "Forecaster":
     # Imported only now, so that a mistake in the data is reported before torch loads.
     from cllmate.forecaster import write_model
     from cllmate.stages import train_network
 
-    forecaster = write_model(train_network(dataset, folder / WORK), dataset, simulated, folder / MODEL)
-    for outdated in REPORT_JSON, REPORT_HTML, PREDICTIONS:
-        (folder / outdated).unlink(missing_ok=True)
-    return forecaster
+    network = train_network(dataset, folder / WORK)
+    if (folder / MODEL / MANIFEST).exists():  # a report must not outlive the model that it scored
+        for name in REPORT_JSON, REPORT_HTML, PREDICTIONS:
+            (folder / name).unlink(missing_ok=True)
+    return write_model(network, dataset, folder / MODEL)

@@ -119,5 +119,5 @@ def _chain(name: str, parent: str, town: str, day: date, random: np.random.Gener
     chances = CONSEQUENCES.get(name, {}).items()
     effects = [_chain(effect, id, town, day, random) for effect, chance in chances if random.random() < chance]
     causes = tuple(chain[0].id for chain in effects)
-    event = Event(id=id, event=name, date=day, place=town, causes=causes, **TOWNS[town]._asdict())
+    event = Event(id=id, event=name, date=day, place=town, causes=causes, simulated=True, **TOWNS[town]._asdict())
     return [event, *(following for chain in effects for following in chain)]

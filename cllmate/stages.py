@@ -45,18 +45,16 @@ def train_network(dataset: Dataset, work: Path) -> Network:
     inputs = recipe.model, file_states(recipe.model.tower), dataset.processor, weather.digest()
     second = fingerprint(first, inputs, recipe.stage2, [lesson.tokens for lesson in rasters])
 
-    for name, key, stage, lessons in (
-        ("stage1", first, recipe.stage1, graph),
-        ("stage2", second, recipe.stage2, rasters),
-    ):
+    plan = {"stage1": (first, recipe.stage1, graph), "stage2": (second, recipe.stage2, rasters)}
+    for name, (key, stage, lessons) in plan.items():
         if not stage.epochs or not lessons:
             log.info("%s: skipped, as %s", name, "it has no epochs" if lessons else "the events have no causal links")
             continue
-        folder = work / f"{name}-{key}"
+        folder = work / key / name
         try:
             train_stage(network, stage, lessons, folder, recipe.seed)
         except ValueError as error:
             raise InputError(str(error)) from error
-        for outdated in set(work.glob(f"{name}-*")) - {folder}:
-            shutil.rmtree(outdated)
+        for outdated in set(work.glob(f"*/{name}")) - {folder}:
+            shutil.rmtree(outdated.parent)
     return network

@@ -112,8 +112,9 @@ def _load_tower(name: str, layer: int, size: int) -> PreTrainedModel:
         raise ValueError(f"{name} has {config.num_hidden_layers} layers, so it has no layer {layer}.")
     pretrained = AutoModel.from_pretrained(name, config=config, dtype=torch.float32, use_safetensors=True).state_dict()
 
-    config.image_size = size
-    config.num_hidden_layers += layer + 1
+    # DINOv2's `out_*` keys name its last layer, and are derived again when left out.
+    kept = {key: value for key, value in config.to_dict().items() if not key.lstrip("_").startswith(("out_", "stage_"))}
+    config = type(config)(**kept | {"image_size": size, "num_hidden_layers": config.num_hidden_layers + layer + 1})
     tower = AutoModel.from_config(config, dtype=torch.float32)
     side = size // config.patch_size
     tower.load_state_dict(

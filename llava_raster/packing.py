@@ -55,8 +55,8 @@ class Pack(TypedDict):
     weights: Tensor  # (targets,)
 
 
-def pack(examples: Sequence[Encoded], raster_token: int) -> Pack:
-    """Pack `examples` without padding. An example's answers share a weight of one, so long lists do not dominate."""
+def pack(examples: Sequence[Encoded], raster_token: int, tail_weight: float = 1.0) -> Pack:
+    """Pack `examples` without padding. A verdict and an answer's first token weigh 1, its later ones `tail_weight`."""
     tree = Tree()
     supervised: list[tuple[int, int, float]] = []  # row position, the token that should follow it, weight
     for example, prompt in zip(examples, tree.plant([e.prompt for e in examples], raster_token), strict=True):
@@ -66,8 +66,7 @@ def pack(examples: Sequence[Encoded], raster_token: int) -> Pack:
         fork = tree.grow(prompt, example.verdict if example.answers else ())
         for answer in example.answers:
             path = tree.grow(fork, answer[:-1])  # nothing follows the terminator, so it is never fed
-            weight = 1 / len(example.answers)
-            supervised += [(at, token, weight) for at, token in zip(path[-len(answer) :], answer, strict=True)]
+            supervised += zip(path[-len(answer) :], answer, [1.0] + [tail_weight] * (len(answer) - 1), strict=True)
 
     positions, targets, weights = (torch.tensor(column) for column in zip(*supervised, strict=True))
     read_at, sources = positions.unique(return_inverse=True)

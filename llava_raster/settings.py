@@ -30,8 +30,10 @@ class Stage(Settings):
     lora_alpha: PositiveInt
     lora_dropout: float = Field(ge=0, lt=1)
     lr: PositiveFloat
-    tower_lr: NonNegativeFloat = 0
-    projector_lr: NonNegativeFloat = 0
+    tower_lr: NonNegativeFloat = 0.0
+    projector_lr: NonNegativeFloat = 0.0
+    # Of an answer's tokens after the first. Those mostly spell a name out, while the first has to read the weather.
+    tail_weight: float = Field(1.0, gt=0, le=1)
     warmup: float = Field(ge=0, lt=1)  # share of the steps
     gradient_checkpointing: bool
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
+from math import inf
 from typing import Literal
 
 import numpy as np
@@ -26,6 +27,11 @@ FULL_TASK = (
     "what it leads to for people, transport, buildings and nature."
 )
 COMPACT_TASK = "Will the news report weather events here today? If so, name one."
+# The compact prompt grades the area's means: a small LLM reads a word better than digits, and in fewer tokens.
+# Each word comes with the value below which it applies.
+WARMTH = {"arctic": -10, "freezing": 0, "cold": 8, "cool": 15, "mild": 21, "warm": 26, "hot": 29, "baking": inf}  # C
+WIND = {"calm": 2, "gentle": 3.5, "fresh": 5, "windy": 7, "stormy": 10, "violent": inf}  # m/s
+RAIN = {"dry": 0.3, "damp": 3, "showers": 8, "rainy": 16, "pouring": 32, "drenched": inf}  # mm/day
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class Template(Settings):
         celsius = temperature - ZERO_CELSIUS
         if self.prompt == "compact":
             month = MONTHS.split()[day.month - 1]
-            weather = f"{round(celsius.mean())}C wind{round(wind.max())} rain{round(rain.max())}"
+            weather = f"{_grade(celsius.mean(), WARMTH)} {_grade(wind.mean(), WIND)} {_grade(rain.mean(), RAIN)}"
             return Conversation(COMPACT_TASK, f"{month} {where} {weather}")
 
         variables = {"Temperature (C)": celsius, "Wind speed (m/s)": wind, "Precipitation (mm)": rain}
@@ -67,6 +73,10 @@ class Template(Settings):
             return (json.dumps(names, ensure_ascii=False),)
         # With a space in front, a name has the tokens that it has in running text.
         return tuple(f" {name}" for name in names)
+
+
+def _grade(value: float, scale: dict[str, float]) -> str:
+    return next(word for word, below in scale.items() if value < below)
 
 
 def listed_names(answer: str) -> list[str]:

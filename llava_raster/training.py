@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +25,10 @@ from llava_raster.settings import Stage
 
 log = logging.getLogger(__name__)
 
+# Nearly every row has a length of its own, so the CPU's caches of bf16 kernels, one a shape, would grow by gigabytes.
+for cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
+    os.environ.setdefault(cache, "64")
+
 WEIGHTS = "trained.safetensors"
 CHECKPOINT_SECONDS = 120.0
 
@@ -36,8 +41,8 @@ class Lesson:
     draw: Callable[[], Raster] | None = None
 
 
-def collate(network: Network, lessons: Sequence[Lesson]) -> Pack:
-    batch = pack([lesson.tokens for lesson in lessons], network.raster_token)
+def collate(network: Network, lessons: Sequence[Lesson], tail_weight: float = 1.0) -> Pack:
+    batch = pack([lesson.tokens for lesson in lessons], network.raster_token, tail_weight)
     if rasters := [lesson.draw() for lesson in lessons if lesson.draw]:
         batch["row"]["pixel_values"] = network.pixels(rasters)
     return batch
@@ -49,6 +54,17 @@ def summed_loss(llava: torch.nn.Module, batch: Pack) -> Tensor:
     return -(log_probabilities[batch["sources"], batch["targets"]] * batch["weights"]).sum()
 
 
+class Objective(torch.nn.Module):
+    """What Trainer wraps for mixed precision, so that the network leaves each stage as it entered."""
+
+    def __init__(self, llava: torch.nn.Module) -> None:
+        super().__init__()
+        self.llava = llava
+
+    def forward(self, batch: Pack) -> Tensor:
+        return summed_loss(self.llava, batch)
+
+
 class TreeTrainer(Trainer):
     """A Trainer for packed trees, whose checkpoints hold all that is trained and nothing that is frozen."""
 
@@ -57,14 +73,16 @@ class TreeTrainer(Trainer):
     def __init__(self, network: Network, stage: Stage, lessons: Sequence[Lesson], folder: Path, seed: int) -> None:
         set_seed(seed)
         self.adapted = Adapted(network.llava, stage)
+        if stage.gradient_checkpointing:
+            network.llava.activation_checkpointing_enable()
+        steps = stage.epochs * math.ceil(len(lessons) / stage.batch)
         arguments = TrainingArguments(
             output_dir=str(folder),
             num_train_epochs=stage.epochs,
             per_device_train_batch_size=stage.batch // stage.accumulation,
             gradient_accumulation_steps=stage.accumulation,
-            activation_checkpointing=stage.gradient_checkpointing,
             lr_scheduler_type="cosine",
-            warmup_steps=stage.warmup,
+            warmup_steps=min(math.ceil(stage.warmup * steps), steps - 1),  # warm-up starts at a rate of zero
             bf16=network.llava.lm_head.weight.dtype == torch.bfloat16,
             use_cpu=not torch.cuda.is_available(),
             seed=seed,
@@ -77,10 +95,10 @@ class TreeTrainer(Trainer):
         )
         arguments._n_gpu = min(arguments.n_gpu, 1)  # DataParallel would cut a tree apart
         super().__init__(
-            model=network.llava,
+            model=Objective(network.llava),
             args=arguments,
             train_dataset=lessons,
-            data_collator=lambda batch: collate(network, batch),
+            data_collator=lambda batch: collate(network, batch, stage.tail_weight),
             optimizer_cls_and_kwargs=(
                 torch.optim.AdamW,
                 {"params": self.adapted.groups, "weight_decay": 0, "fused": True},
@@ -95,7 +113,7 @@ class TreeTrainer(Trainer):
         return packs, torch.tensor(sum(batch["weights"].sum().item() for batch in packs), device=device)
 
     def compute_loss(self, model: torch.nn.Module, inputs: Pack, num_items_in_batch: Tensor) -> Tensor:
-        return summed_loss(model, inputs) / num_items_in_batch
+        return model(inputs) / num_items_in_batch
 
     def _save(self, output_dir: str, state_dict: None = None) -> None:
         Path(output_dir).mkdir(parents=True, exist_ok=True)
@@ -167,6 +185,5 @@ def train_stage(network: Network, stage: Stage, lessons: Sequence[Lesson], folde
         unfinished.replace(finished)
         for checkpoint in [*whole_checkpoints(folder), *folder.glob("checkpoint-*")]:
             shutil.rmtree(checkpoint)
-    trainer.accelerator.unwrap_model(network.llava, keep_fp32_wrapper=False)
     network.llava.activation_checkpointing_disable()
     adapted.merge()

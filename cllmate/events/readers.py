@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from cllmate.errors import InputError, explain
-from cllmate.events.record import Event, event_lines
-from cllmate.files import PathLike, write_text
+from cllmate.events.record import Event, event_lines, id_text
+from cllmate.files import PathLike, as_paths, write_text
 from cllmate.geography import Box
 
 log = logging.getLogger(__name__)
@@ -22,8 +22,8 @@ KEYS = {*Event.model_fields, "time", "location", "coordinate", "cause", "caused_
 
 def convert_events(files: PathLike | Sequence[PathLike], out: PathLike) -> list[Event]:
     """Write the events of `files` as event lines. With several files, each id gets its file's number in front."""
-    paths = files if isinstance(files, Sequence) and not isinstance(files, str) else [files]
-    if Path(out).resolve() in [Path(path).resolve() for path in paths]:
+    paths = as_paths(files)
+    if Path(out).resolve() in [path.resolve() for path in paths]:
         raise InputError(f"{out} is also an input, and would be overwritten. Choose another --out.")
     events = []
     for number, path in enumerate(paths, 1):
@@ -46,12 +46,13 @@ def read_events(path: PathLike) -> list[Event]:
             causes = record.pop("caused_by", [])
             if not isinstance(causes, list):
                 raise ValueError("caused by must be a list of ids")
-            events.append(Event.model_validate(_from_authors(record) if "coordinate" in record else record))
+            by_authors = "coordinate" in record and "lat" not in record
+            events.append(Event.model_validate(_from_authors(record) if by_authors else record))
+            for cause_id in causes:
+                effects[id_text(cause_id)].append(events[-1].id)
         except ValueError as error:
             cause = explain(error) if isinstance(error, ValidationError) else error
             raise InputError(f"{file}, {where}: {cause}. Correct or remove that record.") from None
-        for cause_id in causes:
-            effects[str(cause_id).strip()].append(events[-1].id)
     if not events:
         raise InputError(f"{file} holds no events. docs/data.md describes event files.")
     return _link(events, effects, file)

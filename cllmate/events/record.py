@@ -2,9 +2,9 @@
 
 import unicodedata
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from cllmate.dates import Day
 from cllmate.geography import CheckedBox, Point
@@ -18,8 +18,15 @@ def tidy(text: str) -> str:
     return tidied
 
 
+def id_text(value: object) -> str:
+    """One spelling for 7, 7.0 and "7"."""
+    if not isinstance(value, str | int | float):
+        raise ValueError(f"{value!r:.60} is not an id")
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
 Name = Annotated[str, Field(max_length=300), AfterValidator(tidy)]
-Id = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(str.strip)]
+Id = Annotated[str, BeforeValidator(id_text)]
 
 
 class Event(BaseModel):
@@ -36,7 +43,8 @@ class Event(BaseModel):
     lon: float = Field(ge=-180, le=360)
     box: CheckedBox | None = None  # the area reported; without one the event is a point
     causes: tuple[Id, ...] = ()  # the events that this one leads to
-    format: Literal[1] = 1
+    simulated: bool | None = None  # labels every model and figure that comes of it
+    format: int = Field(1, ge=1, le=1)
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:

@@ -93,6 +93,8 @@ def _read(source: PathLike) -> dict[str, Any]:
         table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file} is not TOML in UTF-8: {error}.") from None
+    if not table:
+        raise InputError(f"{file} is empty. Put settings in it, or name one of {', '.join(BUILT_IN)}.")
     base = str(table.pop("base", "small"))
     if base not in BUILT_IN:
         raise InputError(f"{file}: base is {base!r}, and must be one of {', '.join(BUILT_IN)}.")

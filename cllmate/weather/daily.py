@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import date
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ class Weather:
         self.name = str(layers[0].file) + (" and the files with it" if layers[0].file != layers[-1].file else "")
         self.latitude, self.longitude = (_shared_axis(layers, axis) for axis in ("latitude", "longitude"))
         self.days: list[date] = np.unique(np.concatenate([layer.days for layer in layers])).tolist()
+        self._first, self._last = np.array([(layer.days.min(), layer.days.max()) for layer in layers]).T
         self.variables = [name for name in VARIABLES if any(layer.name == name for layer in layers)]
 
     @property
@@ -42,7 +44,7 @@ class Weather:
         """(days, 4, latitude, longitude) for distinct `days`, with NaN wherever no file has a value."""
         wanted = np.array(days, "datetime64[D]")
         block = np.full((len(days), len(VARIABLES), len(self.latitude), len(self.longitude)), np.nan, np.float32)
-        for layer in self.layers:
+        for layer in compress(self.layers, (self._first <= wanted.max()) & (wanted.min() <= self._last)):
             _, slots, steps = np.intersect1d(wanted, layer.days, assume_unique=True, return_indices=True)
             if steps.size:
                 channel = list(VARIABLES).index(layer.name)

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
+import zarr
 
 from cllmate.errors import InputError
-from cllmate.files import PathLike, replacing_folder
+from cllmate.files import PathLike, as_paths, replacing_folder
 from cllmate.geography import Box
 from cllmate.weather.conventions import AXES, VARIABLES
-from cllmate.weather.daily import BLOCK_DAYS, STORE_FORMAT, Weather, open_weather
+from cllmate.weather.daily import BLOCK_DAYS, STORE_FORMAT, STORE_MARKER, Weather, open_weather
 
 log = logging.getLogger(__name__)
 
 CHUNKS = (BLOCK_DAYS, 256, 512)  # days, rows, columns
-OWN_STORE = "cllmate.txt"
 
 
 def ingest(files: PathLike | Sequence[PathLike], out: PathLike, region: str | Sequence[float] | None = None) -> Path:
@@ -25,18 +25,25 @@ def ingest(files: PathLike | Sequence[PathLike], out: PathLike, region: str | Se
     `region` crops the files to south, west, north, east.
     """
     store = Path(out)
-    paths = files if isinstance(files, Sequence) and not isinstance(files, str) else [files]
     try:
         box = Box.parse(region) if region else None
     except ValueError as error:
         raise InputError(f"--region: {error}.") from None
-    with open_weather(*paths, region=box) as weather, replacing_folder(store, OWN_STORE) as draft:
-        if (store / OWN_STORE).exists():
+    with open_weather(*as_paths(files), region=box) as weather, replacing_folder(store, STORE_MARKER) as draft:
+        if (store / STORE_MARKER).exists():
+            _require_our_own(store)
             with open_weather(store) as held:
                 _write(Weather([*held.layers, *weather.layers]), draft)
         else:
             _write(weather, draft)
     return store
+
+
+def _require_our_own(store: Path) -> None:
+    """Adding to a store writes it anew, which would lose anything in it that we do not know."""
+    group = zarr.open(store, mode="r")
+    if not isinstance(group, zarr.Group) or "cllmate_format" not in group.attrs or set(group) - {*AXES, *VARIABLES}:
+        raise InputError(f"{store} holds data, and CLLMate did not write it all. Choose another --out.")
 
 
 def _write(weather: Weather, store: Path) -> None:
@@ -61,7 +68,6 @@ def _write(weather: Weather, store: Path) -> None:
             encoding = {name: {"chunks": chunks} for name in weather.variables}
             time = {"time": {"units": "days since 1970-01-01", "chunks": (4096,)}}
             dataset.to_zarr(store, mode="w", encoding=encoding | time, consolidated=False, zarr_format=3)
-    (store / OWN_STORE).write_text("A CLLMate weather store. `cllmate ingest` rewrites this whole folder.\n")
     log.info(
         "%s on %d days, %s to %s", ", ".join(weather.variables), len(weather.days), weather.days[0], weather.days[-1]
     )

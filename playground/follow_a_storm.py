@@ -1,0 +1,17 @@
+"""Follow a simulated storm through a week, with the model that scripts/quickstart.sh trains.
+
+Usage: python playground/follow_a_storm.py [RUN_FOLDER]
+"""
+
+import sys
+from datetime import date, timedelta
+from pathlib import Path
+
+import cllmate
+
+run = Path(sys.argv[1] if len(sys.argv) > 1 else "runs/quickstart")
+model = cllmate.Forecaster.load(run / "model")
+
+for day in (date(2022, 8, 20) + timedelta(i) for i in range(7)):
+    (forecast,) = cllmate.forecast(model, run / "sample", day, "midvale").forecasts
+    print(f"{day}  risk {forecast.risk:5.1f}x  {', '.join(event.event for event in forecast.events)}")

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Train small pretrained backbones on the simulated sample, then print a forecast and the scores.
+# Arguments go to `cllmate run`, and OUT names the folder.
+set -euo pipefail
+source "$(dirname "$0")/setup.sh"
+out="${OUT:-runs/quickstart}"
+
+scores="$(cllmate run --sample --out "$out" "$@")"
+echo
+cllmate forecast "$out/model" --weather "$out/sample/weather.nc" --date 2022-08-22
+echo
+echo "$scores"

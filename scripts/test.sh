@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Lint, check types and run the tests. Arguments go to pytest.
+set -euo pipefail
+source "$(dirname "$0")/setup.sh"
+
+ruff check .
+ruff format --check .
+mypy
+pytest "$@"

@@ -1,0 +1,135 @@
+"""Tiny random backbones and a small simulated region, which go through the same code as the real ones."""
+
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import CLIPConfig, CLIPModel, Dinov2Config, Dinov2Model, LlamaConfig, LlamaForCausalLM
+from transformers import PreTrainedTokenizerFast as FastTokenizer
+
+import cllmate
+from cllmate.events.record import event_lines
+from cllmate.recipes import load_recipe
+from cllmate.sample import simulate
+from llava_raster import template
+from llava_raster.model import assemble
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+# Shaped like Llama 3's: a turn ends with a token that is not the end of text.
+CHAT = (
+    "<bos>{% for m in messages %}<turn>{{ m.role }}\n{{ m.content }}<eot>{% endfor %}"
+    "{% if add_generation_prompt %}<turn>assistant\n{% endif %}"
+)
+TEST_FROM = "2020-01-01"
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    return simulate(days=1000)
+
+
+@pytest.fixture(scope="session")
+def data(simulated, tmp_path_factory):
+    """The `events` and `weather` arguments of a run."""
+    events, weather = simulated
+    folder = tmp_path_factory.mktemp("data")
+    (folder / "events.jsonl").write_text(event_lines(events))
+    weather.to_netcdf(folder / "weather.nc")
+    return {"events": folder / "events.jsonl", "weather": folder / "weather.nc"}
+
+
+@pytest.fixture(scope="session")
+def backbones(simulated, tmp_path_factory):
+    """A folder with `llm`, `dinov2` and `clip` checkpoints."""
+    folder = tmp_path_factory.mktemp("backbones")
+    bpe = Tokenizer(models.BPE())
+    bpe.pre_tokenizer, bpe.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    text = [
+        template.FULL_TASK,
+        template.COMPACT_TASK,
+        template.MONTHS,
+        *(f" {w}" for w in template.WARMTH | template.WIND | template.RAIN),
+        *(f" {e.event}" for e in simulated[0]),
+    ]
+    special = ["<bos>", "<eos>", "<turn>", "<eot>"]
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    bpe.train_from_iterator(
+        text, trainers.BpeTrainer(vocab_size=500, special_tokens=special, initial_alphabet=alphabet)
+    )
+    tokenizer = FastTokenizer(tokenizer_object=bpe, bos_token="<bos>", eos_token="<eos>", chat_template=CHAT)
+    tokenizer.save_pretrained(folder / "llm")
+
+    torch.manual_seed(0)
+    shape = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4}
+    llm = LlamaConfig(
+        **shape,
+        vocab_size=len(tokenizer),
+        num_hidden_layers=2,
+        num_key_value_heads=2,
+        initializer_range=0.15,  # wide enough for a frozen head to express a confident answer
+        tie_word_embeddings=True,
+    )
+    LlamaForCausalLM(llm).save_pretrained(folder / "llm")
+    vision = {**shape, "num_hidden_layers": 3, "image_size": 56, "patch_size": 14}
+    towers = {
+        "dinov2": Dinov2Model(Dinov2Config(**vision)),
+        "clip": CLIPModel(CLIPConfig(vision_config=vision, text_config={**shape, "num_hidden_layers": 1})),
+    }
+    for name, tower in towers.items():
+        tower.save_pretrained(folder / name)
+        scaling = '{"image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.25, 0.3]}'
+        (folder / name / "preprocessor_config.json").write_text(scaling)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(backbones):
+    """Overrides that shrink any recipe."""
+    return {
+        "model.llm": str(backbones / "llm"),
+        "model.tower": str(backbones / "dinov2"),
+        "model.precision": "fp32",
+        "model.tower_layer": -2,
+        "raster.size": 28,
+        "split.test_from": TEST_FROM,
+        "stage2.lr": 5e-3,
+        "stage2.epochs": 1,
+    }
+
+
+@pytest.fixture
+def build(tiny):
+    """Makes a fresh untrained network, the same one for the same overrides, and gives it with its recipe."""
+
+    def build(name="small", **overrides):
+        recipe = load_recipe(name, tiny | overrides)
+        torch.manual_seed(0)
+        return assemble(recipe.model, recipe.raster.size), recipe
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def trained_overrides(tiny):
+    return tiny | {"stage2.epochs": 20, "stage2.tower_lr": 3e-4}
+
+
+@pytest.fixture(scope="session")
+def trained(data, trained_overrides, tmp_path_factory):
+    """The folder of a finished run. Tests must not change it."""
+    out = tmp_path_factory.mktemp("run")
+    cllmate.run(out=out, **data, overrides=trained_overrides)
+    return out
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("CLLMATE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is absent; point CLLMATE_TEST_DATA at the real events and weather")
+    return folder

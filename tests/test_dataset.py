@@ -1,0 +1,129 @@
+"""Recipes, periods and examples."""
+
+import json
+from datetime import date, timedelta
+from itertools import groupby
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import cllmate
+from cllmate import InputError
+from cllmate.dataset import load_dataset
+from cllmate.events.record import Event
+from cllmate.examples import Spot, quiet_spots, reported
+from cllmate.geography import Point
+from cllmate.periods import period_of
+from cllmate.recipes import BUILT_IN, load_recipe, parse_override
+
+DAY = date(2020, 6, 15)
+
+
+def event(name="fog", day=DAY, lat=30.0, lon=120.0, **more):
+    return Event(id=name, event=name, date=day, lat=lat, lon=lon, **more)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_saved_recipe_reads_back(name, tmp_path):
+    recipe = load_recipe(name)
+    (tmp_path / "saved.toml").write_text(recipe.to_toml())
+    assert load_recipe(tmp_path / "saved.toml") == recipe
+
+
+def test_a_file_and_overrides_change_their_base(tmp_path):
+    (tmp_path / "mine.toml").write_text('base = "paper"\nstage2.epochs = 1')
+    typed = ["stage2.lr=1e-3", "split.test_from=none", "region=[1, 2, 3, 4]", "stage2.gradient_checkpointing=false"]
+    recipe = load_recipe(tmp_path / "mine.toml", dict(map(parse_override, typed)))
+    assert (recipe.stage2.epochs, recipe.stage2.lr, recipe.stage2.lora_rank) == (1, 0.001, 128)
+    assert (recipe.split.test_from, recipe.region, recipe.stage2.gradient_checkpointing) == (None, (1, 2, 3, 4), False)
+    assert recipe.stage2.accumulation == 32
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("stage2.epoch=1", "stage2.epoch is not a known key"),
+        ("stage2.lr=fast", "stage2.lr.*number"),
+        ("seed.x=1", "seed"),
+        ("split.test_from=01/07/2022", "YYYY-MM-DD"),
+        ("scope", "KEY=VALUE"),
+    ],
+)
+def test_a_bad_setting_is_named(override, message):
+    with pytest.raises(InputError, match=message):
+        load_recipe("small", dict([parse_override(override)]))
+
+
+def test_validation_is_whole_weeks_in_every_month_with_a_gap_from_training():
+    split = load_recipe("small", {"split.test_from": "2022-07-01", "split.test_to": "2022-07-31"}).split
+    days = [date(2015, 7, 1) + timedelta(i) for i in range(2557)]
+    periods = [period_of(day, split) for day in days]
+    held_out = [day for day, period in zip(days, periods, strict=True) if period == "validation"]
+    runs = [(period, len(list(run))) for period, run in groupby(periods)][1:-1]
+
+    assert len(held_out) / len(days) == pytest.approx(0.1, abs=0.005)
+    assert {day.month for day in held_out} == set(range(1, 13))
+    assert set(runs) == {("validation", 7), (None, 1), ("train", 61)}
+    assert [period_of(date(2022, *day), split) for day in [(7, 1), (7, 31), (8, 1)]] == ["test", "test", None]
+
+
+def test_points_snap_together_and_boxes_keep_their_centre():
+    events = [event("rain", lat=30.2), event("fog", lon=119.7), event("hail", box=(28.1, 118, 32.1, 122))]
+    assert reported(events, load_recipe()) == {
+        Spot(DAY, Point(30, 120)): ("fog", "rain"),
+        Spot(DAY, Point(30.1, 120)): ("hail",),
+    }
+    assert list(reported(events, load_recipe("paper")).values()) == [("fog", "hail", "rain")]
+
+
+def test_quiet_days_avoid_all_that_is_under_way_nearby():
+    recipe = load_recipe("small", {"examples.quiet": 10})
+    events = [
+        event("fog"),
+        event("drought", DAY - timedelta(90), lat=32.5, end_date=DAY + timedelta(20)),
+        event("far away", DAY + timedelta(28), lon=122.6),
+    ]
+    spots = quiet_spots([Spot(DAY, Point(30, 120))], events, lambda day: day != DAY + timedelta(25), recipe)
+    assert [(spot.day - DAY).days for spot in spots] == [22, 23, 24, 26, 27, 28, 29, 30]
+
+
+def test_examples_stay_in_their_period_and_the_last_events_are_tested(data, simulated):
+    dataset = load_dataset(load_recipe(), **data)
+    split = dataset.recipe.split
+    assert np.mean([event.date >= split.test_from for event in simulated[0]]) == pytest.approx(0.15, abs=0.02)
+    for period, examples in dataset.examples.items():
+        assert {period_of(example.spot.day, split) for example in examples} == {period}
+    assert len(dataset.examples["train"]) / len(dataset.with_events("train")) == pytest.approx(1.5, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [({"split.test_from": "2018-01-20"}, "at least 20 are needed"), ({"region": "0,0,1,1"}, "None of the")],
+)
+def test_too_little_data_is_refused(data, overrides, message):
+    with pytest.raises(InputError, match=message):
+        load_dataset(load_recipe("small", overrides), **data)
+
+
+def test_conversations_and_pictures_are_written_for_other_trainers(data, simulated, tiny, tmp_path):
+    dataset = cllmate.write_dataset("paper", out=tmp_path, **data, overrides=tiny | {"region": None})
+    records = json.loads((tmp_path / "train.json").read_text())
+    first_day = simulated[0][0].date
+    human, gpt = records[0]["conversations"]
+
+    assert len(records) == len({event.date for event in simulated[0] if event.date < date(2020, 1, 1)})
+    assert (human["from"], gpt["from"]) == ("human", "gpt")
+    assert f"<image>\nDate: {first_day}" in human["value"]
+    assert json.loads(gpt["value"]) == sorted({event.event for event in simulated[0] if event.date == first_day})
+    raster = dataset.processor(dataset.examples["train"][0].fields)
+    np.testing.assert_allclose(Image.open(tmp_path / records[0]["image"]), raster.transpose(1, 2, 0) * 255, atol=0.51)
+    assert "rainstorm can cause flooding" in (tmp_path / "stage1.json").read_text()
+
+
+@pytest.mark.parametrize(("scope", "counts"), [("place", (1814 + 314, 300)), ("region", (773 + 106, 106))])
+def test_the_real_data_gives_its_published_examples(real_data, scope, counts):
+    recipe = load_recipe("paper", {"scope": scope})
+    dataset = load_dataset(recipe, real_data / "events" / "dataset_cllmate.json", real_data / "weather")
+    total = sum(map(len, dataset.examples.values())) + dataset.left_out.get("examples with no weather in their area", 0)
+    assert (total, len(dataset.examples["test"])) == counts

@@ -1,0 +1,149 @@
+"""Forecasts from a saved model, through the function and the command."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import cllmate
+from cllmate import InputError
+from cllmate.cli import main
+from cllmate.geography import Point
+from cllmate.manifest import Place
+from cllmate.places import locate
+
+KNOWN = [
+    Place(name="shanghai city", point=Point(31.1, 121.5), reports=9),
+    Place(name="new york", point=Point(41, -74), reports=5),
+    Place(name="new delhi", point=Point(29, 77), reports=2),
+]
+
+
+@pytest.fixture(scope="module")
+def forecaster(trained):
+    return cllmate.Forecaster.load(trained / "model")
+
+
+def command(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_a_moved_model_forecasts_alone_what_the_run_predicted(trained, backbones, data, tmp_path):
+    shutil.copytree(trained / "model", tmp_path / "moved")
+    store = cllmate.ingest(data["weather"], tmp_path / "store.zarr")
+    predicted = json.loads((trained / "predictions.jsonl").read_text().splitlines()[3])
+    hidden = backbones.rename(tmp_path / "hidden")
+    try:
+        bulletin = cllmate.forecast(tmp_path / "moved", store, predicted["date"], (predicted["lat"], predicted["lon"]))
+    finally:
+        hidden.rename(backbones)
+    assert [event.event for event in bulletin.forecasts[0].events] == predicted["events"] != []
+
+
+def test_a_storm_raises_the_risk_and_is_named(forecaster, data, simulated):
+    rain = simulated[1].tp.sel(latitude=36, longitude=-152, time=slice("2020-06-01", "2020-09-20"))
+    days = [rain.idxmax(), rain.idxmin()]
+    wet, dry = (
+        cllmate.forecast(forecaster, data["weather"], str(d.dt.date.item()), "Midvale").forecasts[0] for d in days
+    )
+    assert wet.risk > 1 > dry.risk
+    assert wet.events[0].event in ("typhoon", "rainstorm")
+
+
+def test_every_format_holds_the_same_forecast(trained, data):
+    def printed(form):
+        return command("forecast", trained / "model", "--weather", data["weather"], "--format", form).stdout
+
+    forecasts = json.loads(printed("json"))["forecasts"]
+    expected = [(forecast["place"], event["event"]) for forecast in forecasts for event in forecast["events"]]
+    features, table = json.loads(printed("geojson"))["features"], printed("table")
+
+    assert (len(forecasts), {forecast["date"] for forecast in forecasts}) == (5, {"2020-09-26"})
+    assert [(row["place"], row["event"]) for row in csv.DictReader(printed("csv").splitlines())] == expected
+    assert [feature["geometry"]["coordinates"] for feature in features] == [[f["lon"], f["lat"]] for f in forecasts]
+    assert all(place in table and event in table for place, event in expected)
+    assert "for climatology" in table
+
+
+def test_a_name_cannot_become_a_spreadsheet_formula(forecaster, data):
+    bulletin = cllmate.forecast(forecaster, data["weather"], place="midvale")
+    bulletin.forecasts[0] = bulletin.forecasts[0].model_copy(update={"place": "=1+1"})
+    row = next(csv.DictReader(bulletin.to_csv().splitlines()))
+    assert (row["place"], row["lon"]) == ("'=1+1", "-152.0")
+
+
+def test_an_area_without_training_reports_is_marked(forecaster, data):
+    assert cllmate.forecast(forecaster, data["weather"], place="29,-152").forecasts[0].caution
+    assert not cllmate.forecast(forecaster, data["weather"], place="36,-152").forecasts[0].caution
+
+
+def test_too_little_weather_is_refused(forecaster, simulated, tmp_path):
+    weather = simulated[1].isel(time=[-1]).copy(deep=True)
+    weather.t2m.loc[{"latitude": slice(38, 0)}] = np.nan
+    weather.to_netcdf(tmp_path / "north.nc")
+    with pytest.raises(InputError, match=r"9% of the area of midvale.*needs 20%"):
+        cllmate.forecast(forecaster, tmp_path / "north.nc", place="midvale")
+    assert {f.place for f in cllmate.forecast(forecaster, tmp_path / "north.nc").forecasts} == {
+        "northport",
+        "highfield",
+    }
+
+
+@pytest.mark.parametrize(
+    ("typed", "point"),
+    [(" Shanghai", (31.1, 121.5)), ("-33.9, 151.2", (-33.9, 151.2)), ("33.9°S 70W", (-33.9, -70)), ("1,350", (1, -10))],
+)
+def test_places_are_read_as_people_type_them(typed, point):
+    assert locate(typed, KNOWN)[1] == point
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [("new", "new york or new delhi"), ("shangai city", "try shanghai"), ("121,31", "latitude first")],
+)
+def test_an_unclear_place_is_never_guessed(typed, message):
+    with pytest.raises(InputError, match=message):
+        locate(typed, KNOWN)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("forecast {model} --weather {weather} --date 1999-01-01", "no weather for 1999-01-01"),
+        ("forecast {model} --weather {weather} --place -10,20", "outside the model's region"),
+        ("forecast {out} --weather {weather}", "is not a model"),
+        ("forecast {model} --weather {events}", "not a whole NetCDF file"),
+        ("run --out {out} --events {events}", "both --events and --weather"),
+        ("run medium --out {out} --sample", "no recipe medium"),
+        ("run --out {out} --sample --set epochs", "KEY=VALUE"),
+        ("run --out {out} --events {events} --weather {weather} --set split.test_from=2030-01-01", "test period"),
+        ("run --out {out} --events {events} --weather {weather} --set model.tower={out}", "Cannot build the model"),
+        ("events {events} --out {events}/below", "events.jsonl"),
+    ],
+)
+def test_a_mistake_exits_with_a_message(trained, data, tmp_path, arguments, message):
+    result = command(*(word.format(model=trained / "model", out=tmp_path, **data) for word in arguments.split()))
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert message in result.stderr
+
+
+def test_the_sample_runs_from_the_command_line_and_says_that_it_is_simulated(tiny, tmp_path):
+    settings = [word for key, value in tiny.items() for word in ("--set", f"{key}={value}")]
+    assert "simulated test examples" in command("run", "--sample", "--out", tmp_path, *settings).stdout
+    assert "simulated" in command("forecast", tmp_path / "model", "--weather", tmp_path / "sample").stdout
+
+
+def test_commands_that_need_no_model_work_without_torch(data, tmp_path):
+    def without_torch(*arguments):
+        code = "import sys; sys.modules['torch'] = None; from cllmate.cli import main; main()"
+        return subprocess.check_output([sys.executable, "-c", code, *arguments], text=True, cwd=tmp_path)
+
+    without_torch("ingest", data["weather"], "--out", "store.zarr")
+    without_torch("events", data["events"], "--out", "events.jsonl")
+    assert "examples" in without_torch("dataset", "--events", "events.jsonl", "--weather", "store.zarr", "--out", "d")
+    assert "rainstorm can cause flooding" in without_torch("graph", "--events", "events.jsonl")

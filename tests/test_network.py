@@ -1,0 +1,161 @@
+"""Building, training, saving and decoding the network."""
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModel, AutoModelForCausalLM, LlavaForConditionalGeneration
+
+from llava_raster import training
+from llava_raster.checkpoint import load_network, save_network
+from llava_raster.decoding import Decoder
+from llava_raster.lora import Adapted
+from llava_raster.template import Conversation
+from llava_raster.training import Lesson, collate, summed_loss, train_stage
+
+RED, BLUE = (np.eye(3, dtype=np.float32)[i, :, None, None] * np.ones((28, 28), np.float32) for i in (0, 2))
+TRUTH = [(RED, ["heatwave"]), (BLUE, ["flooding", "flooding of roads", "rainstorm"])]
+QUESTION = Conversation("Name the events.", "today")
+BRIEF = {"epochs": 3, "batch": 2, "lora_dropout": 0.1}
+
+
+def colour_lessons(network, recipe, copies=1):
+    codec = network.codec(recipe.template)
+    talks = [Conversation(QUESTION.task, QUESTION.question, "", recipe.template.answers(names)) for _, names in TRUTH]
+    return [Lesson(codec.encode(t), lambda r=r: r) for t, (r, _) in zip(talks, TRUTH, strict=True)] * copies
+
+
+def decoder(network, recipe, rasters):
+    codec = network.codec(recipe.template)
+    return Decoder(network, codec, [codec.encode(QUESTION).prompt] * len(rasters), rasters, verdict=False)
+
+
+@pytest.fixture
+def taught(build, tmp_path):
+    """A network that has learned to tell red from blue, in the given answer form."""
+
+    def taught(answer):
+        network, recipe = build(**{"template.answer": answer, "stage2.epochs": 120})
+        train_stage(network, recipe.stage2, colour_lessons(network, recipe), tmp_path / "stage", seed=0)
+        network.llava.cpu()
+        return network, recipe
+
+    return taught
+
+
+@pytest.mark.parametrize("tower", ["dinov2", "clip"])
+def test_the_cut_tower_gives_the_pretrained_towers_penultimate_layer(build, backbones, tower):
+    network, _ = build(**{"model.tower": str(backbones / tower)})
+    whole = AutoModel.from_pretrained(backbones / tower)
+    pixels = torch.randn(2, 3, 28, 28)
+    states = getattr(whole, "vision_model", whole)(pixels, output_hidden_states=True, interpolate_pos_encoding=True)
+
+    expected = network.llava.model.multi_modal_projector(states.hidden_states[-2][:, 1:])
+    torch.testing.assert_close(torch.stack(network.llava.get_image_features(pixels).pooler_output), expected)
+
+
+def test_adding_the_raster_token_leaves_the_llms_logits_alone(build, backbones):
+    network, _ = build()
+    network.llava.model.language_model.set_attn_implementation("sdpa")
+    text = torch.tensor([[5, 80, 200, 31]])
+    expected = AutoModelForCausalLM.from_pretrained(backbones / "llm")(text).logits
+    torch.testing.assert_close(network.llava(text).logits[..., : expected.shape[-1]], expected)
+
+
+def test_chat_prompts_follow_the_llms_template_and_answers_end_its_turn(build):
+    network, recipe = build("paper")
+    encoded = network.codec(recipe.template).encode(Conversation("Task.", "Question?", "", ('["fog"]',)))
+    assert network.tokenizer.decode(encoded.prompt + encoded.answers[0]) == (
+        f'<bos><turn>system\nTask.<eot><turn>user\n{"<image>" * 4}\nQuestion?<eot><turn>assistant\n["fog"]<eot>'
+    )
+
+
+def test_a_name_that_spells_a_special_token_stays_text(build):
+    network, recipe = build()
+    codec = network.codec(recipe.template)
+    (answer,) = codec.encode(Conversation("", "", "", ("<image> <eos>",))).answers
+    assert network.raster_token not in answer
+    assert codec.decode(answer[:-1]) == "<image> <eos>"
+
+
+def test_merging_keeps_what_lora_learned(build):
+    network, recipe = build()
+    batch = collate(network, colour_lessons(network, recipe))
+    before = summed_loss(network.llava, batch).item()
+    adapted = Adapted(network.llava, recipe.stage2)
+    for weight in adapted.weights().values():
+        weight += 0.03 * torch.randn_like(weight)
+    learned = summed_loss(network.llava, batch).item()
+    adapted.merge()
+
+    assert not any("lora" in name for name in network.llava.state_dict())
+    assert summed_loss(network.llava, batch).item() == pytest.approx(learned, rel=1e-5)
+    assert learned != pytest.approx(before, rel=1e-3)
+
+
+def test_an_interrupted_stage_resumes_to_the_same_weights(build, tmp_path, monkeypatch):
+    def train(folder):
+        network, recipe = build(stage2=BRIEF)
+        train_stage(network, recipe.stage2, colour_lessons(network, recipe, copies=3), tmp_path / folder, seed=0)
+        return network.llava.state_dict()
+
+    expected, steps = train("straight"), []
+
+    def failing_on_the_fifth_step(*arguments):
+        steps.append(None)
+        if len(steps) == 5:
+            raise KeyboardInterrupt
+        return summed_loss(*arguments)
+
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(training, "summed_loss", failing_on_the_fifth_step)
+    with pytest.raises(KeyboardInterrupt):
+        train("broken")
+    (tmp_path / "broken" / "checkpoint-5").mkdir()  # as a kill during a save leaves it
+
+    torch.testing.assert_close(train("broken"), expected, rtol=0, atol=0)
+    assert len(steps) == 9 + 1
+
+
+def test_a_saved_and_reloaded_network_forecasts_the_same(taught, tmp_path):
+    network, recipe = taught("branches")
+    save_network(network, tmp_path / "saved")
+    reloaded = load_network(tmp_path / "saved")
+    reloaded.llava.to("cpu", torch.float32)
+
+    before, after = (decoder(n, recipe, [RED, BLUE]).search(3, 20) for n in (network, reloaded))
+    assert [reply.names for reply in after] == [pytest.approx(reply.names, rel=1e-4) for reply in before]
+    assert next(iter(after[0].names)) == "heatwave"
+    assert sorted(after[1].names) == TRUTH[1][1]
+
+
+def test_search_gives_stock_llavas_probabilities_alone_or_in_a_batch(taught, tmp_path):
+    network, recipe = taught("branches")
+    save_network(network, tmp_path / "saved")
+    stock = LlavaForConditionalGeneration.from_pretrained(tmp_path / "saved")
+    blue = colour_lessons(network, recipe)[1].tokens
+    expected = {}
+    for name, answer in zip(TRUTH[1][1], blue.answers, strict=True):
+        ids, labels = torch.tensor([blue.prompt + answer]), torch.tensor([(-100,) * len(blue.prompt) + answer])
+        expected[name] = (-len(answer) * stock(ids, network.pixels([BLUE]), labels=labels).loss).exp().item()
+
+    assert decoder(network, recipe, [BLUE]).search(3, 20)[0].names == pytest.approx(expected, rel=1e-3)
+    assert decoder(network, recipe, [RED, BLUE, RED]).search(3, 20)[1].names == pytest.approx(expected, rel=1e-3)
+    assert list(decoder(network, recipe, [BLUE]).search(1, 20)[0].names) == [max(expected, key=expected.get)]
+
+
+def test_the_decoder_can_name_an_event_that_it_was_never_taught(taught):
+    network, recipe = taught("branches")
+    names = decoder(network, recipe, [BLUE]).search(50, 20)[0].names
+    assert set(names) - {name for _, taught_names in TRUTH for name in taught_names}
+
+
+def test_lists_are_written_whole_and_never_repeat(taught):
+    network, recipe = taught("list")
+    replies = decoder(network, recipe, [RED, BLUE]).complete_lists(80)
+    assert [list(reply.names) for reply in replies] == [names for _, names in TRUTH]
+
+
+def test_an_untrained_network_still_stops(build):
+    network, recipe = build()
+    assert len(decoder(network, recipe, [RED]).search(3, 20)[0].names) <= 3
+    assert decoder(network, recipe, [RED]).complete_lists(20)[0].names == {}

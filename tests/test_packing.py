@@ -1,0 +1,172 @@
+"""The packed tree is the same arithmetic as stock Llava on one sequence at a time."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import TrainerCallback
+
+from llava_raster.codec import Encoded
+from llava_raster.lora import Adapted
+from llava_raster.packing import pack
+from llava_raster.template import Conversation
+from llava_raster.training import Lesson, TreeTrainer, collate, summed_loss
+
+RASTER = 99
+EVENTS = [["flooding", "rainstorm", "road icing"], [], ["typhoon"], ["heatwave", "a"], [], ["landslide " * 20, "b"]]
+
+
+def lessons_for(network, recipe):
+    codec, random = network.codec(recipe.template), np.random.default_rng(0)
+    lessons = []
+    for i, events in enumerate(EVENTS):
+        verdict = ("Yes" if events else "No") if recipe.examples.quiet else ""
+        if verdict or events:
+            talk = Conversation("Name the events.", f"day {i} " * (1 + i**2), verdict, recipe.template.answers(events))
+            raster = random.random((3, 28, 28), np.float32)
+            lessons.append(Lesson(codec.encode(talk), lambda raster=raster: raster))
+    return lessons
+
+
+def stock_loss(llava, network, lessons, tail_weight):
+    """The weighted mean of transformers' own loss, with its own attention, over every unpacked sequence."""
+    llava.model.language_model.set_attn_implementation("eager")
+    total = weights = 0
+    for lesson in lessons:
+        prompt, verdict, answers = lesson.tokens.prompt, lesson.tokens.verdict, lesson.tokens.answers
+        heads = [(prompt + verdict, answer[:1], 1) for answer in answers]
+        tails = [(prompt + verdict + answer[:1], answer[1:], tail_weight) for answer in answers]
+        for context, reply, weight in [(prompt, verdict, 1)] * bool(verdict) + heads + tails:
+            loss = llava(
+                input_ids=torch.tensor([context + reply]),
+                labels=torch.tensor([(-100,) * len(context) + reply]),
+                pixel_values=network.pixels([lesson.draw()]),
+            ).loss
+            total, weights = total + loss * len(reply) * weight, weights + len(reply) * weight
+    return total / weights
+
+
+def gradients(llava):
+    return {name: p.grad.clone() for name, p in llava.named_parameters() if p.grad is not None}
+
+
+@pytest.mark.parametrize(("name", "tower"), [("small", "dinov2"), ("paper", "clip")])
+@pytest.mark.parametrize("checkpointing", [False, True])
+@pytest.mark.parametrize("micro_batch", [6, 2])
+def test_a_trainer_step_has_stock_llavas_loss_and_gradients(
+    build, backbones, tmp_path, name, tower, checkpointing, micro_batch
+):
+    stage = {"batch": 6, "micro_batch": micro_batch, "gradient_checkpointing": checkpointing, "lora_dropout": 0}
+    network, recipe = build(name, stage2=stage | {"epochs": 1}, **{"model.tower": str(backbones / tower)})
+    lessons = lessons_for(network, recipe)
+    trainer = TreeTrainer(network, recipe.stage2, lessons, tmp_path, seed=0)
+    trainer.args.max_grad_norm = 0
+    for key, parameter in network.llava.named_parameters():
+        if "lora_B" in key:  # at zero it would leave lora_A without a gradient
+            torch.nn.init.normal_(parameter, std=0.02)
+    stock = copy.deepcopy(network.llava)
+    expected = stock_loss(stock, network, lessons, {"small": 0.1, "paper": 1}[name])
+    expected.backward()
+
+    steps = []
+
+    class Spy(TrainerCallback):
+        def on_pre_optimizer_step(self, *_, **__):
+            assert network.llava.model.language_model.layers[0].gradient_checkpointing == checkpointing
+            steps.append(gradients(network.llava))
+
+    trainer.add_callback(Spy())
+    loss = trainer.train().training_loss
+
+    assert trainer.args.gradient_accumulation_steps == 6 // micro_batch
+    assert loss == pytest.approx(expected.item(), rel=1e-5)
+    torch.testing.assert_close(steps, [gradients(stock)], rtol=1e-3, atol=2e-6, check_device=False)
+
+
+def test_bf16_has_nearly_the_loss_of_fp32(build):
+    losses = []
+    for precision in "fp32", "bf16":
+        network, recipe = build(**{"model.precision": precision})
+        with torch.autocast("cpu", enabled=precision == "bf16"):
+            losses.append(summed_loss(network.llava, collate(network, lessons_for(network, recipe))).item())
+    assert losses[1] == pytest.approx(losses[0], rel=0.01)
+    assert losses[1] != losses[0]
+
+
+def test_no_example_sees_another(build):
+    network, recipe = build()
+    batch = collate(network, lessons_for(network, recipe))
+    pixels = batch["row"]["pixel_values"].requires_grad_()
+    logits = network.llava(**batch["row"], use_cache=False).logits[0]
+
+    seen = [torch.autograd.grad(at.sum(), pixels, retain_graph=True)[0].flatten(1).any(1) for at in logits]
+    assert (torch.stack(seen).sum(1) == 1).all()
+    assert torch.stack(seen).any(0).all()
+
+
+@pytest.mark.parametrize("tower", ["dinov2", "clip"])
+@pytest.mark.parametrize("stage", ["stage1", "stage2"])
+def test_exactly_the_intended_parts_get_gradients(build, backbones, tower, stage):
+    network, recipe = build(**{"model.tower": str(backbones / tower)})
+    Adapted(network.llava, getattr(recipe, stage))
+    summed_loss(network.llava, collate(network, lessons_for(network, recipe))).backward()
+
+    names = {name for name, _ in network.llava.named_parameters()}
+    intended = {name for name in names if ".lora_" in name}
+    assert len(intended) == 2 * 7 * 2  # layers, linear maps, factors
+    assert all(name.startswith("model.language_model.") for name in intended)
+    if stage == "stage2":
+        unused = ("mask_token", "tower.layernorm", "post_layernorm")
+        intended |= {n for n in names if ("vision_tower" in n or "projector" in n) and not any(u in n for u in unused)}
+    assert set(gradients(network.llava)) == intended
+    assert {name for name, p in network.llava.named_parameters() if p.requires_grad} == intended
+
+
+tokens = st.lists(st.integers(0, 2), min_size=1, max_size=70).map(tuple)
+examples = st.builds(
+    Encoded,
+    prompt=st.builds(lambda raster, rest: (5, 6, *raster, *rest), st.sampled_from([(), (RASTER,)]), tokens),
+    verdict=st.sampled_from([(), (7,)]),
+    answers=st.lists(tokens, min_size=1, max_size=3).map(tuple),
+)
+
+
+@given(st.lists(examples, min_size=1, max_size=5))
+def test_each_target_is_predicted_from_exactly_its_own_sequence(batch):
+    packed = pack(batch, RASTER)
+    row, layout = packed["row"], packed["row"]["layout"]
+    views = [
+        keys[seen]
+        for g in layout["groups"]
+        for keys, mask in zip(g["keys"], g["visible"], strict=True)
+        for seen in mask[0]
+    ]
+    found = []
+    for at, target in zip(row["logits_to_keep"][packed["sources"]], packed["targets"], strict=True):
+        view = views[layout["order"][at]]
+        assert row["position_ids"][0, view].tolist() == list(range(len(view)))
+        found.append((*row["input_ids"][0, view].tolist(), target.item()))
+
+    expected = [e.prompt + e.verdict for e in batch if e.verdict]
+    expected += [e.prompt + e.verdict + a[: i + 1] for e in batch for a in e.answers for i in range(len(a))]
+    assert sorted(found) == sorted(expected)
+    assert (row["input_ids"] == RASTER).sum() == sum(e.prompt.count(RASTER) for e in batch)
+
+
+def test_the_task_is_packed_once_and_attention_grows_linearly_with_the_examples():
+    example = Encoded(prompt=(1,) * 110 + (RASTER,) * 576 + (2,) * 90, answers=((3,) * 21,))
+
+    def area(count):
+        row = pack([example] * count, RASTER)["row"]
+        assert row["input_ids"].numel() == 110 + count * (576 + 90 + 20)
+        return sum(group["visible"].numel() for group in row["layout"]["groups"])
+
+    assert area(16) <= 16 * area(1) <= 16 * 796**2
+
+
+def test_an_example_with_nothing_to_learn_is_an_error():
+    with pytest.raises(ValueError, match="teach nothing"):
+        pack([Encoded(prompt=(1, 2))], RASTER)

@@ -1,0 +1,146 @@
+"""Whole runs with tiny backbones."""
+
+import json
+import logging
+import shutil
+from datetime import date, timedelta
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import cllmate
+from cllmate import InputError
+from cllmate.events.record import event_lines
+from cllmate.files import exclusive, file_states
+from cllmate.sample import simulate
+
+TEST_FROM = date(2020, 1, 1)
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def test_a_run_learns_from_the_weather_and_reports_it(trained, simulated):
+    report = json.loads((trained / "report.json").read_text())
+    predictions = [json.loads(line) for line in (trained / "predictions.jsonl").read_text().splitlines()]
+    truth = {}
+    for event in simulated[0]:
+        if event.date >= TEST_FROM:
+            truth.setdefault((str(event.date), event.lat, event.lon), set()).add(event.event)
+    pairs = [(set(p["events"]), truth[p["date"], p["lat"], p["lon"]]) for p in predictions]
+    f1 = 100 * np.mean([2 * len(ours & true) / (len(ours) + len(true)) for ours, true in pairs])
+
+    assert len(predictions) == len(truth)
+    assert list(report["scores"]) == ["model", "top-1 analog", "constant list", "climatology"]
+    assert report["scores"]["model"]["f1"] == pytest.approx(f1)
+    assert f1 > report["scores"]["climatology"]["f1"]
+    assert f"{f1:.1f}" in (trained / "report.html").read_text()
+
+
+def test_evaluating_the_saved_model_gives_the_runs_report(trained, data, tmp_path):
+    cllmate.evaluate(trained / "model", **data, out=tmp_path)
+    assert contents(tmp_path) == {name: (trained / name).read_bytes() for name in contents(tmp_path)}
+    assert len(contents(tmp_path)) == 3
+
+
+@pytest.mark.parametrize("scope", ["place", "region"])
+def test_nothing_in_the_test_period_changes_what_training_produces(simulated, data, tiny, tmp_path, scope):
+    events, weather = simulated
+    earlier = [event for event in events if event.date < TEST_FROM]
+    # New names, places and links, from the very first test day on, and other weather that also ends sooner.
+    invented = [
+        event.model_copy(
+            update={
+                "id": f"new {i}",
+                "event": f"unheard of {i}",
+                "date": TEST_FROM + timedelta(i // 40),
+                "place": "newtown",
+                "causes": (event.id,),
+            }
+        )
+        for i, event in enumerate(earlier)
+    ]
+    earlier = [e.model_copy(update={"causes": (*e.causes, f"new {i}")}) for i, e in enumerate(earlier)]
+    (tmp_path / "events.jsonl").write_text(event_lines(invented + earlier))
+    weather = weather.isel(time=slice(800)).copy(deep=True)
+    test_days = {"time": slice(str(TEST_FROM), None)}
+    weather.tp.loc[test_days], weather.t2m.loc[test_days] = 900, 330
+    weather.u10.loc[test_days | {"latitude": 36}] = np.nan
+    weather.to_netcdf(tmp_path / "weather.nc")
+
+    overrides = tiny | {"scope": scope, "examples.quiet": 4}
+    cllmate.train(out=tmp_path / "a", **data, overrides=overrides)
+    changed = {"events": tmp_path / "events.jsonl", "weather": tmp_path / "weather.nc"}
+    cllmate.train(out=tmp_path / "b", **changed, overrides=overrides)
+    assert contents(tmp_path / "a" / "model") == contents(tmp_path / "b" / "model")
+
+
+def test_the_paper_recipe_runs_with_small_backbones(data, tiny, backbones, tmp_path):
+    shrunk = {"model.tower": str(backbones / "clip"), "region": None, "stage2.batch": 8, "stage2.epochs": 8}
+    shrunk |= {"stage2.lr": 2e-3, "model.precision": "bf16"}
+    report = cllmate.run("paper", out=tmp_path, **data, overrides=tiny | shrunk)
+    (forecast,) = cllmate.forecast(tmp_path / "model", data["weather"]).forecasts
+
+    assert report.scores["model"].f1 > 10
+    assert (forecast.place, forecast.risk) == ("whole region", None)
+    assert forecast.events
+
+
+def test_a_second_run_redoes_only_what_changed(data, tiny, tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+
+    def stages_trained(**changes):
+        caplog.clear()
+        cllmate.run(out=tmp_path, **data, overrides=tiny | changes)
+        return [message[:6] for message in caplog.messages if "all else is frozen" in message]
+
+    assert stages_trained() == ["stage1", "stage2"]
+    before, model = file_states(tmp_path / "model", tmp_path / "report.json"), contents(tmp_path / "model")
+    assert stages_trained() == []
+    assert file_states(tmp_path / "model", tmp_path / "report.json") == before
+    shutil.rmtree(tmp_path / "model")
+    assert stages_trained() == []
+    assert contents(tmp_path / "model") == model
+    assert stages_trained(**{"split.test_to": "2020-06-30"}) == []
+    assert stages_trained(**{"stage2.lr": 1e-3}) == ["stage2"]
+    assert stages_trained(**{"stage1.lr": 1e-3}) == ["stage1", "stage2"]
+
+
+def test_stage_two_starts_from_stage_one(data, tiny, backbones, tmp_path):
+    def moved(out, **changes):
+        cllmate.train(out=out, **data, overrides=tiny | {"stage2.lr": 1e-12} | changes)
+        files = out / "model" / "model.safetensors", backbones / "llm" / "model.safetensors"
+        ours, base = (next(w for k, w in load_file(f).items() if "layers.0.mlp.up_proj" in k) for f in files)
+        return not torch.allclose(ours, base)
+
+    assert moved(tmp_path / "with")
+    assert not moved(tmp_path / "without", **{"stage1.epochs": 0})
+
+
+def test_event_names_stay_text_in_the_report_and_links_are_optional(simulated, data, tiny, tmp_path):
+    events = [event.model_copy(update={"event": f"<b>{event.event}", "causes": ()}) for event in simulated[0]]
+    (tmp_path / "events.jsonl").write_text(event_lines(events))
+    cllmate.run(out=tmp_path, events=tmp_path / "events.jsonl", weather=data["weather"], overrides=tiny)
+    page = (tmp_path / "report.html").read_text()
+    assert "&lt;b&gt;" in page
+    assert "<b>" not in page
+
+
+def test_a_run_spares_a_users_folder_and_another_run(data, tiny, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "thesis.txt").write_text("years of work")
+    with pytest.raises(InputError, match="CLLMate did not write it"):
+        cllmate.run(out=tmp_path, **data, overrides=tiny)
+    with exclusive(tmp_path / "busy" / ".cllmate" / "run"), pytest.raises(InputError, match="Another process"):
+        cllmate.run(out=tmp_path / "busy", **data, overrides=tiny)
+
+
+def test_the_sample_is_seeded_and_its_events_follow_its_weather(simulated):
+    events, weather = simulated
+    assert simulate(days=1000)[0] == events != simulate(days=1000, seed=2)[0]
+    floods = [event for event in events if event.event == "flooding"]
+    assert len(floods) > 20
+    assert all(weather.tp.sel(time=str(e.date), latitude=e.lat, longitude=e.lon) > 30 for e in floods)

@@ -1,0 +1,70 @@
+"""The raster processor and the conversation template."""
+
+import subprocess
+import sys
+from datetime import date
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from llava_raster.processor import RasterProcessor, RasterStyle
+from llava_raster.template import Template, listed_names
+
+NAN = float("nan")
+# Three cells in a row: calm and dry at 0 C, a wind of 5 m/s with 20 mm at 20 C, and a missing one.
+FIELDS = np.array([[[273.15, 293.15, NAN]], [[0, 3, NAN]], [[0, -4, NAN]], [[0, 20, NAN]]], np.float32)
+
+
+def fitted(rain="linear", size=3):
+    return RasterProcessor.fit(RasterStyle(size=size, rain=rain), [FIELDS])
+
+
+def test_channels_span_the_training_range_and_gaps_take_its_mean():
+    expected = [[0.5, 0.5, 0.5], [0, 1, 0.5], [0.5, 0.5, 0.5]]  # padded above and below to a square
+    np.testing.assert_allclose(fitted()(FIELDS), [expected] * 3, atol=1e-5)
+
+
+def test_red_is_temperature_green_is_wind_speed_and_blue_is_rain():
+    cell = np.array([277.15, -2, 0, 16], np.float32).reshape(4, 1, 1)
+    np.testing.assert_allclose(fitted()(cell)[:, 0, 0], [0.2, 0.4, 0.8], atol=1e-5)
+    assert fitted("log")(cell)[2, 0, 0] == pytest.approx(np.log(17) / np.log(21))
+
+
+def test_weather_beyond_the_training_range_saturates():
+    raster = fitted(size=42)(np.array([200, 90, 0, 900], np.float32).reshape(4, 1, 1))
+    assert (raster.shape, raster.dtype) == ((3, 42, 42), np.float32)
+    assert raster.mean(axis=(1, 2)).tolist() == [0, 1, 1]
+
+
+def test_prompts_give_statistics_of_the_valid_cells():
+    full, compact = (
+        Template(prompt=prompt, answer="list").ask(date(2022, 8, 19), "there", FIELDS) for prompt in ("full", "compact")
+    )
+    assert compact.question == "August there cool gentle rainy"
+    assert full.question.splitlines() == [
+        "Date: 2022-08-19. Area: there.",
+        "Temperature (C): max 20.0, min 0.0, mean 10.0.",
+        "Wind speed (m/s): max 5.0, min 0.0, mean 2.5.",
+        "Precipitation (mm): max 20.0, min 0.0, mean 10.0.",
+    ]
+
+
+def test_answers_are_sorted_and_distinct():
+    events = ["fog", "drought", "fog"]
+    assert Template(prompt="full", answer="list").answers(events) == ('["drought", "fog"]',)
+    assert Template(prompt="full", answer="branches").answers(events) == (" drought", " fog")
+
+
+@given(st.sets(st.text('ab ,"\\[]暴', min_size=1), min_size=1), st.integers(0, 60))
+def test_a_list_reads_back_whole_or_up_to_where_it_was_cut(names, cut):
+    (answer,) = Template(prompt="full", answer="list").answers(names)
+    assert listed_names(answer) == sorted(names)
+    partial = listed_names(answer[:cut])
+    assert partial == sorted(names)[: len(partial)]
+
+
+def test_the_processor_and_the_template_need_neither_torch_nor_cllmate():
+    code = "import sys, llava_raster.processor, llava_raster.template; print({'torch', 'cllmate'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
