@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cllmate.errors import InputError as InputError
+    from cllmate.evaluation.tables import make_tables as make_tables
     from cllmate.events.readers import convert_events as convert_events
     from cllmate.forecaster import Forecaster as Forecaster
     from cllmate.forecasting import forecast as forecast
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `cllmate --help` waits for neither xarray nor torch.
 _HOMES = {
     "InputError": "errors",
+    "make_tables": "evaluation.tables",
     "convert_events": "events.readers",
     "Forecaster": "forecaster",
     "forecast": "forecasting",

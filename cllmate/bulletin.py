@@ -11,11 +11,12 @@ from llava_raster.settings import Settings
 
 class ForecastEvent(Settings):
     event: str
-    share: float | None  # None if the model writes one list
+    probability: float | None  # that a report names it; None if the model writes one list
 
 
 class Forecast(Settings):
     date: datetime.date
+    lead: int  # days since the latest weather that the model saw
     place: str
     lat: float
     lon: float
@@ -33,9 +34,10 @@ class Bulletin(Settings):
     def table(self) -> str:
         lines = []
         for forecast in self.forecasts:
-            risk = "" if forecast.risk is None else f"  risk {forecast.risk:.1f}x"
+            risk = "" if forecast.risk is None else f"  risk {forecast.risk:.{1 if forecast.risk > 0.1 else 2}f}x"
             lines.append(f"{forecast.date}  {forecast.place}  ({forecast.area.label()}){risk}")
-            lines += [f"  {'-' if e.share is None else f'{e.share:.0%}':>4}  {e.event}" for e in forecast.events]
+            for event in forecast.events:
+                lines.append(f"  {'-' if event.probability is None else f'{event.probability:.0%}':>4}  {event.event}")
             lines += [] if forecast.events else ["  The model names no event."]
             lines += [f"  {forecast.caution}", ""] if forecast.caution else [""]
         return "\n".join(lines + self.notes)
@@ -45,7 +47,7 @@ class Bulletin(Settings):
 
     def to_csv(self) -> str:
         """A row for each event, or one with no event where a forecast names none."""
-        columns = ["date", "place", "lat", "lon", "coverage", "risk", "event", "share", "caution"]
+        columns = ["date", "lead", "place", "lat", "lon", "coverage", "risk", "event", "probability", "caution"]
         text = io.StringIO()
         writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()

@@ -41,6 +41,11 @@ def _overrides(context: click.Context, option: click.Option, texts: tuple[str, .
     return dict(map(parse_override, texts))
 
 
+set_option = click.option(
+    "--set", "overrides", metavar="KEY=VALUE", multiple=True, callback=_overrides, help="Change a key of the recipe."
+)
+
+
 def recipe_and_data(command: Command) -> Command:
     """The arguments of every command that builds examples."""
     arguments = [
@@ -48,9 +53,7 @@ def recipe_and_data(command: Command) -> Command:
         click.option("--events", metavar="PATH", help="Event lines, or the authors' event JSON."),
         click.option("--weather", metavar="PATH", help="A store, a daily NetCDF file or a folder of them."),
         click.option("--sample", is_flag=True, help="Use the built-in simulated region instead."),
-        click.option(
-            "--set", "overrides", metavar="KEY=VALUE", multiple=True, callback=_overrides, help="Change a key."
-        ),
+        set_option,
     ]
     for argument in reversed(arguments):
         command = argument(command)
@@ -72,7 +75,7 @@ def run(out: str, **arguments: Any) -> None:
 @main.command()
 @click.argument("model")
 @click.option("--weather", metavar="PATH", required=True, help="A store, a daily NetCDF file or a folder of them.")
-@click.option("--date", metavar="DAY", help="YYYY-MM-DD. By default, the weather's last day.")
+@click.option("--date", metavar="DAY", help="The day whose weather is read, as YYYY-MM-DD. By default, the last.")
 @click.option("--place", metavar="NAME|LAT,LON", help="By default, the five places most reported in training.")
 @click.option("--format", "form", type=click.Choice(list(FORMATS), case_sensitive=False), default="table")
 def forecast(form: str, **arguments: Any) -> None:
@@ -118,17 +121,34 @@ def dataset(out: str, **arguments: Any) -> None:
 @click.option("--out", metavar="DIR", required=True, help="Where the model goes.")
 def train(out: str, **arguments: Any) -> None:
     """Train a model without scoring the test period."""
-    for name, scores in cllmate.train(out=out, **arguments).manifest.validation.items():
-        click.echo(f"Validation F1 of {name}: {scores.f1:.1f}")
+    for name, f1 in cllmate.train(out=out, **arguments).manifest.validation_f1.items():
+        click.echo(f"Validation F1 of {name}: {f1:.1f}")
     click.echo(f"Model: {Path(out, 'model')}")
 
 
 @main.command()
-@click.argument("model")
+@click.argument("model", required=False)
 @click.option("--events", metavar="PATH", required=True, help="Events of the training and the test period.")
 @click.option("--weather", metavar="PATH", required=True, help="Weather of the same days.")
 @click.option("--out", metavar="DIR", required=True, help="Where the report goes.")
+@click.option("--predictions", metavar="PATH", multiple=True, help="Another system's predictions, or a run's folder.")
+@click.option("--vlm", metavar="NAME", help="Also ask this vision-language model, untuned.")
+@click.option("--period", type=click.Choice(["test", "validation"]), default="test", help="Tune on validation.")
+@click.option("--recipe", metavar="RECIPE", help="What makes the examples if there is no MODEL. By default, small.")
+@set_option
 def evaluate(out: str, **arguments: Any) -> None:
-    """Score the model folder MODEL and the baselines on its test period."""
+    """Score the model folder MODEL, or predictions, beside the baselines."""
     click.echo(cllmate.evaluate(out=out, **arguments).table())
     click.echo(f"\nReport: {Path(out, 'report.html')}")
+
+
+@main.command()
+@recipe_and_data
+@click.option("--out", metavar="DIR", required=True, help="Where the five runs and the tables go.")
+def tables(out: str, **arguments: Any) -> None:
+    """Make both of the paper's tables: its baselines and its ablations.
+
+    It trains five models. Run again, it resumes.
+    """
+    click.echo(cllmate.make_tables(out=out, **arguments))
+    click.echo(f"Report: {Path(out, 'report.html')}")

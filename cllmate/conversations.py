@@ -7,7 +7,7 @@ from cllmate.dataset import Dataset
 from cllmate.examples import conversation_of
 from cllmate.files import replacing_folder
 from llava_raster.processor import picture
-from llava_raster.template import RASTER, Conversation
+from llava_raster.template import QUIET, RASTER, REPORT, Conversation
 
 MARKER = "raster_scale.json"
 
@@ -23,8 +23,10 @@ def write_conversations(dataset: Dataset, folder: Path) -> None:
             files[period] = []
             for i, example in enumerate(examples):
                 name = f"{period}_{i}_{example.spot.day}"
-                picture(dataset.processor(example.fields)).save(draft / (image := f"images/{name}.png"))
-                files[period] += _records(name, conversation_of(example, recipe), image)
+                picture(dataset.processor(example.history)).save(draft / (image := f"images/{name}.png"))
+                files[period] += _records(
+                    name, conversation_of(example, recipe), image if recipe.template.raster else None
+                )
         for name, records in files.items():
             (draft / f"{name}.json").write_text(json.dumps(records, indent=1, ensure_ascii=False), encoding="utf-8")
         (draft / "recipe.toml").write_text(recipe.to_toml(), encoding="utf-8")
@@ -34,13 +36,14 @@ def write_conversations(dataset: Dataset, folder: Path) -> None:
 def _records(name: str, talk: Conversation, image: str | None = None) -> list[dict[str, object]]:
     """One record for each answer, since the format has no branches, and the task in the human's turn."""
     prompt = "\n".join([talk.task, *([RASTER] if image else []), talk.question])
+    verdict = "" if talk.chance is None else REPORT if talk.chance else QUIET
     return [
         {
             "id": f"{name}_{i}",
             **({"image": image} if image else {}),
             "conversations": [
                 {"from": "human", "value": prompt},
-                {"from": "gpt", "value": (talk.verdict + answer).strip()},
+                {"from": "gpt", "value": (verdict + answer).strip()},
             ],
         }
         for i, answer in enumerate(talk.answers or [""])

@@ -3,19 +3,22 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from itertools import product
+
+import numpy as np
 
 from cllmate.errors import InputError
 from cllmate.events.readers import read_events
 from cllmate.events.record import Event
-from cllmate.examples import Example, area_of, quiet_spots, reported
+from cllmate.examples import Example, examples_at, quiet_spots, reported
 from cllmate.files import PathLike
 from cllmate.graph import CausalGraph
 from cllmate.periods import PERIODS, Period, period_of, resolve
 from cllmate.recipes import Recipe
 from cllmate.weather.daily import Weather, open_weather
-from cllmate.weather.windows import coverage, cut_windows
+from cllmate.weather.windows import coverage
 from llava_raster.processor import RasterProcessor
 
 log = logging.getLogger(__name__)
@@ -26,11 +29,15 @@ MIN_TRAINING_EXAMPLES = 20
 @dataclass(frozen=True)
 class Dataset:
     recipe: Recipe  # resolved: it has a region and a first test day
-    examples: dict[Period, list[Example]]  # those with events, then the quiet ones
+    examples: dict[Period, list[Example]]  # those with events, then the quiet ones; each spot at every lead
     training_events: list[Event]
     graph: CausalGraph
     processor: RasterProcessor
     left_out: dict[str, int]  # what and why -> how many
+
+    @property
+    def simulated(self) -> bool:
+        return any(event.simulated for event in self.training_events)
 
     def with_events(self, period: Period) -> list[Example]:
         return [example for example in self.examples[period] if example.events]
@@ -38,7 +45,7 @@ class Dataset:
 
 def load_dataset(recipe: Recipe, events: PathLike, weather: PathLike) -> Dataset:
     """Build the examples of an event file and a weather store, file or folder."""
-    with open_weather(weather) as daily:
+    with open_weather(weather, extra=recipe.examples.extra) as daily:
         return build_dataset(recipe, read_events(events), daily)
 
 
@@ -52,6 +59,8 @@ def build_dataset(recipe: Recipe, events: Sequence[Event], weather: Weather) -> 
             f"({weather.days[0]} to {weather.days[-1]}). Give weather that covers the events, or set region."
         )
     split = resolve(recipe.split, [event.date for event in usable])
+    reach = recipe.examples.history + recipe.examples.leads - 2  # days that an example's weather goes back
+    split = split.model_copy(update={"gap_days": max(split.gap_days, reach)})
     recipe = recipe.model_copy(update={"region": region, "split": split})
 
     periods = {day: period_of(day, split) for day in days}
@@ -69,9 +78,8 @@ def build_dataset(recipe: Recipe, events: Sequence[Event], weather: Weather) -> 
         names = reported(own_events[period], recipe)
         own_days = {day for day in days if periods[day] == period}
         spots = [*names, *quiet_spots(list(names), known, own_days.__contains__, recipe)]
-        windows = cut_windows(weather, [(spot.day, area_of(spot.centre, recipe)) for spot in spots])
-        candidates = [Example(spot, fields, names.get(spot, ())) for spot, fields in zip(spots, windows, strict=True)]
-        examples[period] = [example for example in candidates if coverage(example.fields)]
+        candidates = examples_at(list(product(spots, range(recipe.examples.leads))), weather, recipe)
+        examples[period] = [replace(e, events=names.get(e.spot, ())) for e in candidates if coverage(e.fields)]
         left_out["examples with no weather in their area"] += len(candidates) - len(examples[period])
 
     _require_enough(examples["train"], recipe)
@@ -80,7 +88,7 @@ def build_dataset(recipe: Recipe, events: Sequence[Event], weather: Weather) -> 
         examples=examples,
         training_events=own_events["train"],
         graph=CausalGraph.from_events(own_events["train"]),
-        processor=RasterProcessor.fit(recipe.raster, [example.fields for example in examples["train"]]),
+        processor=RasterProcessor.fit(recipe.raster, [example.history for example in examples["train"]]),
         left_out=dict(+left_out),
     )
     _announce(dataset)
@@ -88,14 +96,17 @@ def build_dataset(recipe: Recipe, events: Sequence[Event], weather: Weather) -> 
 
 
 def _require_enough(training: Sequence[Example], recipe: Recipe) -> None:
-    count = sum(bool(example.events) for example in training)
+    count = len({example.spot for example in training if example.events})
     if count < MIN_TRAINING_EXAMPLES:
         raise InputError(
             f"Only {count} examples with events and weather fall on training days before {recipe.split.test_from}, "
             f"and at least {MIN_TRAINING_EXAMPLES} are needed. Add events, or set a later split.test_from."
         )
-    if recipe.examples.quiet and count == len(training):
+    if recipe.examples.quiet and all(example.events for example in training):
         raise InputError("No training day is free of events, so risk cannot be learned. Set examples.quiet=0.")
+    for channel, name in enumerate(recipe.examples.extra, 4):
+        if not any(np.isfinite(example.fields[channel]).any() for example in training):
+            raise InputError(f"{name} is missing from every training example. Take it out of examples.extra.")
 
 
 def _announce(dataset: Dataset) -> None:

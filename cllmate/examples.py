@@ -3,7 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -11,8 +11,10 @@ import numpy as np
 from cllmate.events.record import Event
 from cllmate.geography import Box, Point
 from cllmate.recipes import Recipe
-from llava_raster.processor import Fields
-from llava_raster.template import QUIET, REPORT, Conversation
+from cllmate.weather.daily import Weather
+from cllmate.weather.windows import cut_histories
+from llava_raster.processor import Fields, History
+from llava_raster.template import Conversation
 
 QUIET_WITHIN_DAYS = 30
 
@@ -28,8 +30,14 @@ class Spot:
 @dataclass(frozen=True)
 class Example:
     spot: Spot
-    fields: Fields = field(repr=False, compare=False)
+    history: History = field(repr=False, compare=False)
     events: tuple[str, ...] = ()  # sorted; none makes it a quiet example
+    lead: int = 0  # days from the latest weather to the spot's day
+
+    @property
+    def fields(self) -> Fields:
+        """The latest weather."""
+        return self.history[0]
 
 
 def area_of(centre: Point, recipe: Recipe) -> Box:
@@ -37,16 +45,27 @@ def area_of(centre: Point, recipe: Recipe) -> Box:
     return recipe.region if recipe.scope == "region" else centre.window(recipe.examples.window)
 
 
-def conversation_of(example: Example, recipe: Recipe) -> Conversation:
-    """The example's prompt and reply, worded the same way in training and in use."""
-    template, centre = recipe.template, example.spot.centre
-    if template.prompt == "full":
+def examples_at(spots: Sequence[tuple[Spot, int]], weather: Weather, recipe: Recipe) -> list[Example]:
+    """Each spot with the weather that is known of it at the given lead, and no events yet."""
+    requests = [(spot.day - timedelta(lead), area_of(spot.centre, recipe)) for spot, lead in spots]
+    histories = cut_histories(weather, requests, recipe.examples.history)
+    return [Example(spot, history, lead=lead) for (spot, lead), history in zip(spots, histories, strict=True)]
+
+
+def prompt_of(example: Example, recipe: Recipe) -> Conversation:
+    """What the model is asked, worded the same way in training and in use."""
+    centre = example.spot.centre
+    if recipe.template.prompt == "full":
         where = area_of(centre, recipe).label()
     else:  # no finer than a window, since a month and an exact place would single out one past event
         where = centre.snap(recipe.examples.window).label(0, "")
-    asked = template.ask(example.spot.day, where, example.fields)
-    verdict = (REPORT if example.events else QUIET) if recipe.examples.quiet else ""
-    return Conversation(asked.task, asked.question, verdict, template.answers(example.events))
+    return recipe.template.ask(example.spot.day, where, example.fields, example.lead)
+
+
+def conversation_of(example: Example, recipe: Recipe) -> Conversation:
+    """The example's prompt, with what was reported as the reply."""
+    chance = float(bool(example.events)) if recipe.examples.quiet else None
+    return replace(prompt_of(example, recipe), chance=chance, answers=recipe.template.answers(example.events))
 
 
 def centre_of(event: Event, recipe: Recipe) -> Point:

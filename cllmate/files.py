@@ -1,11 +1,13 @@
-"""Writes that a kill cannot leave half done, and that never replace a folder of the user's own."""
+"""Files on disk. A kill cannot leave a write half done, and a write never replaces a folder of the user's own."""
 
 import hashlib
 import os
 import shutil
+import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -16,6 +18,13 @@ PathLike = str | os.PathLike[str]
 
 def as_paths(files: PathLike | Iterable[PathLike]) -> list[Path]:
     return [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{file} cannot be read as TOML in UTF-8: {error}.") from None
 
 
 def write_text(file: Path, text: str) -> None:
@@ -74,5 +83,7 @@ def fingerprint(*parts: object) -> str:
 
 def file_states(*paths: PathLike) -> list[tuple[str, int, int]]:
     """The name, size and modification time of every file at or below `paths`, which change when it does."""
-    files = sorted(file for path in map(Path, paths) for file in [path, *path.rglob("*")] if file.is_file())
+    files = sorted(
+        file for path in map(Path, filter(None, paths)) for file in [path, *path.rglob("*")] if file.is_file()
+    )
     return [(file.name, (state := file.stat()).st_size, state.st_mtime_ns) for file in files]

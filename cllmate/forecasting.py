@@ -3,18 +3,19 @@
 import datetime
 import logging
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cllmate.bulletin import Bulletin, Forecast, ForecastEvent
 from cllmate.dates import parse_day
 from cllmate.errors import InputError
-from cllmate.examples import Example, Spot, area_of
+from cllmate.examples import Example, Spot, area_of, examples_at
 from cllmate.files import PathLike
 from cllmate.geography import Point
 from cllmate.manifest import Manifest
 from cllmate.places import locate
 from cllmate.weather.daily import Weather, open_weather
-from cllmate.weather.windows import coverage, cut_windows
+from cllmate.weather.windows import coverage
 
 if TYPE_CHECKING:
     from cllmate.forecaster import Forecaster
@@ -30,31 +31,38 @@ def forecast(
     date: datetime.date | str | None = None,
     place: str | tuple[float, float] | None = None,
 ) -> Bulletin:
-    """Forecast the events of `date` at `place`: by default, of the weather's last day at the most reported places."""
+    """Forecast from the weather of `date` at `place`: by default, its last day and the most reported places.
+
+    A model with several leads gives a forecast for that day and for each that follows.
+    """
     manifest = Manifest.read(model) if isinstance(model, str | os.PathLike) else model.manifest
-    targets = _targets(manifest, place)
-    with open_weather(weather) as daily:
-        day = _day(date, daily)
-        windows = cut_windows(daily, [(day, area_of(centre, manifest.recipe)) for centre in targets.values()])
-    examples = {name: Example(Spot(day, targets[name]), fields) for name, fields in zip(targets, windows, strict=True)}
-    examples = _well_covered(examples, manifest, daily.name)
+    recipe, targets = manifest.recipe, _targets(manifest, place)
+    with open_weather(weather, extra=recipe.examples.extra) as daily:
+        day = _day(date, daily, recipe.examples.history)
+        today = examples_at([(Spot(day, centre), 0) for centre in targets.values()], daily, recipe)
+    asked = [
+        (name, replace(example, spot=Spot(day + datetime.timedelta(lead), example.spot.centre), lead=lead))
+        for name, example in _well_covered(dict(zip(targets, today, strict=True)), manifest, daily.name).items()
+        for lead in range(recipe.examples.leads)
+    ]
 
     from cllmate.forecaster import Forecaster  # only now, so that a mistake is reported before torch loads
 
     forecaster = model if isinstance(model, Forecaster) else Forecaster.load(model)
     forecasts = [
         Forecast(
-            date=day,
+            date=example.spot.day,
+            lead=example.lead,
             place=name,
             lat=example.spot.centre.lat,
             lon=example.spot.centre.lon,
-            area=area_of(example.spot.centre, manifest.recipe),
+            area=area_of(example.spot.centre, recipe),
             coverage=coverage(example.fields),
-            risk=reply.odds / manifest.sampling_odds if reply.odds is not None and manifest.sampling_odds else None,
-            events=[ForecastEvent(event=event, share=share) for event, share in reply.names.items()],
+            risk=said.risk,
+            events=[ForecastEvent(event=event, probability=said.probabilities.get(event)) for event in said.events],
             caution=_caution(example.spot.centre, manifest),
         )
-        for (name, example), reply in zip(examples.items(), forecaster.replies(list(examples.values())), strict=True)
+        for (name, example), said in zip(asked, forecaster.predict([example for _, example in asked]), strict=True)
     ]
     return Bulletin(forecasts=forecasts, notes=_notes(manifest, day))
 
@@ -74,7 +82,7 @@ def _targets(manifest: Manifest, place: str | tuple[float, float] | None) -> dic
     return {name: point}
 
 
-def _day(asked: datetime.date | str | None, weather: Weather) -> datetime.date:
+def _day(asked: datetime.date | str | None, weather: Weather, history: int) -> datetime.date:
     try:
         day = weather.days[-1] if asked is None else parse_day(asked)
     except ValueError as error:
@@ -82,12 +90,14 @@ def _day(asked: datetime.date | str | None, weather: Weather) -> datetime.date:
     if day not in weather.days:
         span = f"{len(weather.days)} days from {weather.days[0]} to {weather.days[-1]}"
         raise InputError(f"{weather.name}: no weather for {day}, only for {span}. Choose one of those.")
+    if lacking := sorted({day - datetime.timedelta(back) for back in range(history)}.difference(weather.days)):
+        raise InputError(f"{weather.name}: no weather for {lacking[-1]}. The model reads {history} days, so add it.")
     return day
 
 
 def _well_covered(examples: dict[str, Example], manifest: Manifest, source: str) -> dict[str, Example]:
     needed = manifest.recipe.examples.min_coverage
-    shares = {name: coverage(example.fields) for name, example in examples.items()}
+    shares = {name: min(map(coverage, example.history)) for name, example in examples.items()}
     sparse = {name: share for name, share in shares.items() if share < needed or not share}
     shortfall = ", ".join(f"{share:.0%} of the area of {name}" for name, share in sparse.items())
     if len(sparse) == len(examples):
@@ -110,13 +120,16 @@ def _notes(manifest: Manifest, day: datetime.date) -> list[str]:
     if manifest.simulated:
         notes.append("This model learned from simulated weather and events. It says nothing of the real world.")
     notes.append("The events are what the model expects supposing that something is reported, however low the risk.")
-    if manifest.sampling_odds:
-        notes.append("Risk: how many times likelier than usual a report is, by the model's uncalibrated odds.")
+    if recipe.examples.quiet:
+        notes.append("Risk: how many times likelier than usual for the place and season a report is.")
     if recipe.template.answer == "branches":
-        notes.append("Share: how much of what is reported in such weather has this name.")
-    if scores := manifest.validation:
-        model, climatology = scores["model"].f1, scores["climatology"].f1
-        notes.append(f"Event-set F1 on validation weeks: {model:.1f}, against {climatology:.1f} for climatology.")
+        notes.append("Percentages: the chance that a report names the event in just these words.")
+    if f1 := manifest.validation_f1:
+        notes.append(
+            f"Event-set F1 on validation weeks: {f1['model']:.1f}, against {f1['climatology']:.1f} for climatology."
+        )
+    elif recipe.examples.quiet or recipe.template.answer == "branches":
+        notes.append("The model had no validation weeks, so these numbers are not calibrated.")
     if recipe.split.test_from and day < recipe.split.test_from:
         notes.append(f"The model learned from days before {recipe.split.test_from}, and may remember this one.")
     return notes

@@ -56,7 +56,7 @@ class CausalGraph:
     def conversations(self) -> list[Conversation]:
         """Stage 1's examples: each sentence that states a link, as the answer to a question."""
         return [
-            Conversation(TASK, f"What can {cause} cause?", answers=(sentence,))
+            Conversation(TASK, f"What can {cause} cause?", answers={sentence: 1.0})
             for cause in self.walk()
             for sentence in self.sentences(cause)
         ]

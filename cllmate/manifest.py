@@ -7,8 +7,8 @@ from typing import Literal, Self
 
 from pydantic import ValidationError
 
+from cllmate.calibration import Calibration
 from cllmate.errors import InputError, explain
-from cllmate.evaluation.scores import Scores
 from cllmate.events.record import Event
 from cllmate.files import PathLike
 from cllmate.geography import Point
@@ -30,10 +30,9 @@ class Manifest(Settings):
     recipe: Recipe
     simulated: bool
     processor: RasterProcessor
-    sampling_odds: float | None  # training examples with events for each quiet one
     answer_tokens: int  # in the longest training answer
-    named: int  # events that a ranked forecast names
-    validation: dict[str, Scores]  # of the model and of climatology; empty if the recipe holds nothing out
+    calibration: Calibration
+    validation_f1: dict[str, float]  # of the model and of climatology; empty if the recipe holds nothing out
     vocabulary: dict[str, int]  # training examples that name each event
     graph: dict[str, dict[str, int]]
     places: list[Place]  # most reported first

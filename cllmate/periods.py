@@ -10,6 +10,7 @@ from cllmate.recipes import Split
 Period = Literal["train", "validation", "test"]
 PERIODS: tuple[Period, ...] = ("train", "validation", "test")
 TEST_SHARE = 0.15
+YEAR_DAYS = 365.25
 
 
 def resolve(split: Split, event_days: Sequence[date]) -> Split:
@@ -29,11 +30,16 @@ def period_of(day: date, split: Split) -> Period | None:
         return None if split.test_to and day > split.test_to else "test"
     if _validates(day, split.validation):
         return "validation"
-    gap = timedelta(split.gap_days)
-    return None if _validates(day - gap, split.validation) or _validates(day + gap, split.validation) else "train"
+    nearby = (day + timedelta(offset) for offset in range(-split.gap_days, split.gap_days + 1))
+    return None if any(_validates(other, split.validation) for other in nearby) else "train"
+
+
+def week_of(day: date) -> int:
+    """The number of its Monday-to-Sunday week."""
+    return (day.toordinal() - 1) // 7
 
 
 def _validates(day: date, share: float) -> bool:
-    """Evenly spaced Monday-to-Sunday weeks. They drift through the seasons, and depend on no data."""
-    week = (day.toordinal() - 1) // 7
+    """Evenly spaced weeks. They drift through the seasons, and depend on no data."""
+    week = week_of(day)
     return int((week + 1) * share) > int(week * share)

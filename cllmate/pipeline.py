@@ -1,7 +1,7 @@
 """The stages joined up: from an event file and weather to a model and its report."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 from cllmate.conversations import write_conversations
 from cllmate.dataset import Dataset, load_dataset
 from cllmate.errors import InputError
-from cllmate.evaluation.report import PREDICTIONS, REPORT_HTML, REPORT_JSON, Report, require_test_examples, write_report
+from cllmate.evaluation.predictions import PREDICTIONS, QUIET_PREDICTIONS, prediction_files
+from cllmate.evaluation.report import REPORT_HTML, REPORT_JSON, Report
 from cllmate.events.readers import read_events
-from cllmate.files import PathLike, exclusive, file_states, fingerprint, require_replaceable, write_text
+from cllmate.files import PathLike, as_paths, exclusive, file_states, fingerprint, require_replaceable, write_text
 from cllmate.graph import CausalGraph
 from cllmate.manifest import MANIFEST, Manifest
-from cllmate.periods import period_of, resolve
+from cllmate.periods import Period, period_of, resolve
 from cllmate.recipes import load_recipe
 from cllmate.sample import write_sample
 from cllmate.weather.daily import weather_files
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 Overrides = Mapping[str, Any] | None
 MODEL, WORK = "model", ".cllmate"
+SCORED = (PREDICTIONS, QUIET_PREDICTIONS, REPORT_HTML, REPORT_JSON)
 
 
 def run(
@@ -42,21 +44,23 @@ def run(
     """Train a model into `out` and score it on the test period. A second call redoes only what has changed."""
     settings = load_recipe(recipe, overrides)
     with _run_folder(out) as folder:
-        events, weather = _inputs(events, weather, sample, folder)
+        events, weather = data_files(events, weather, sample, folder)
         inputs = settings, version("cllmate"), file_states(events, *weather_files(Path(weather)))
         done = folder / WORK / "done"
 
         def state() -> str:
-            outputs = (folder / name for name in (MODEL, PREDICTIONS, REPORT_HTML, REPORT_JSON))
-            return fingerprint(inputs, file_states(settings.model.llm, settings.model.tower, *outputs))
+            outputs = (folder / name for name in (MODEL, *SCORED))
+            return fingerprint(inputs, file_states(*settings.model.sources, settings.evaluation.categories, *outputs))
 
         if done.exists() and done.read_text() == state():
             log.info("Nothing has changed since the last run")
             return Report.model_validate_json((folder / REPORT_JSON).read_bytes())
 
         dataset = load_dataset(settings, events, weather)
-        require_test_examples(dataset)
-        report = write_report(_train(dataset, folder), dataset, folder)
+        from cllmate.evaluation.contest import Contest  # slow to import, and an unchanged run does not need it
+
+        contest = Contest(dataset)
+        report = contest.hold(_train(dataset, weather, folder), folder)
         write_text(done, state())
         return report
 
@@ -73,16 +77,51 @@ def train(
     """Like `run`, but it stops at the model, so settings can be chosen without seeing a test score."""
     settings = load_recipe(recipe, overrides)
     with _run_folder(out) as folder:
-        return _train(load_dataset(settings, *_inputs(events, weather, sample, folder)), folder)
+        events, weather = data_files(events, weather, sample, folder)
+        return _train(load_dataset(settings, events, weather), weather, folder)
 
 
-def evaluate(model: PathLike, *, events: PathLike, weather: PathLike, out: PathLike) -> Report:
-    """Score a saved model on its recipe's test period. The baselines learn from the earlier days of the same files."""
-    dataset = load_dataset(Manifest.read(model).recipe, events, weather)
-    require_test_examples(dataset)
+def evaluate(
+    model: PathLike | None = None,
+    *,
+    events: PathLike,
+    weather: PathLike,
+    out: PathLike,
+    predictions: PathLike | Sequence[PathLike] = (),
+    vlm: str | None = None,
+    period: Period = "test",
+    recipe: PathLike | None = None,
+    overrides: Overrides = None,
+) -> Report:
+    """Score a saved model, other systems' `predictions` and an untuned `vlm`, as far as given, beside the baselines.
+
+    The model's recipe, or else `recipe`, makes the examples. The baselines learn from its training days.
+    """
+    files, folder = _by_name(as_paths(predictions)), Path(out)
+    if not model and not files and not vlm:
+        raise InputError("There is nothing to score. Give a MODEL, --predictions or --vlm.")
+    if period not in ("test", "validation"):
+        raise InputError(f"The period is {period!r}, and must be test or validation.")
+    if model and (recipe or any(not key.startswith(("evaluation", "split.test_to")) for key in overrides or {})):
+        raise InputError("A model brings its own recipe. Only evaluation.* and split.test_to can be set with it.")
+    written = {(folder / name).resolve() for name in SCORED if model}
+    if any(file.resolve() in written for path in files.values() for file in prediction_files(path)):
+        raise InputError(f"The predictions in {folder} are an input, and would be overwritten. Choose another --out.")
+    settings = load_recipe(Manifest.read(model).recipe if model else recipe or "small", overrides)
+    from cllmate.evaluation.contest import Contest
+
+    contest = Contest(load_dataset(settings, events, weather), period, files)
+    if not model:
+        return contest.hold(None, folder, vlm)
     from cllmate.forecaster import Forecaster
 
-    return write_report(Forecaster.load(model), dataset, Path(out))
+    return contest.hold(Forecaster.load(model), folder, vlm)
+
+
+def _by_name(paths: Sequence[Path]) -> dict[str, Path]:
+    """Each path under the name of its folder or file, or under the whole path where two are named alike."""
+    names = [path.resolve().name if path.is_dir() else path.stem for path in paths]
+    return {name if names.count(name) == 1 else str(path): path for name, path in zip(names, paths, strict=True)}
 
 
 def write_dataset(
@@ -96,7 +135,7 @@ def write_dataset(
 ) -> Dataset:
     """Write the examples as LLaVA conversations and pictures into the folder `out`."""
     with TemporaryDirectory() as scratch:
-        dataset = load_dataset(load_recipe(recipe, overrides), *_inputs(events, weather, sample, Path(scratch)))
+        dataset = load_dataset(load_recipe(recipe, overrides), *data_files(events, weather, sample, Path(scratch)))
     write_conversations(dataset, Path(out))
     return dataset
 
@@ -116,7 +155,7 @@ def build_graph(
         split = resolve(settings.split, [event.date for event in inside])
         return CausalGraph.from_events([event for event in inside if period_of(event.date, split) == "train"])
     with TemporaryDirectory() as scratch:
-        return load_dataset(settings, *_inputs(events, weather, sample, Path(scratch))).graph
+        return load_dataset(settings, *data_files(events, weather, sample, Path(scratch))).graph
 
 
 @contextmanager
@@ -129,7 +168,9 @@ def _run_folder(out: PathLike) -> Iterator[Path]:
         yield folder
 
 
-def _inputs(events: PathLike | None, weather: PathLike | None, sample: bool, folder: Path) -> tuple[PathLike, PathLike]:
+def data_files(
+    events: PathLike | None, weather: PathLike | None, sample: bool, folder: Path
+) -> tuple[PathLike, PathLike]:
     if sample and not events and not weather:
         return write_sample(folder / "sample")
     if events and weather and not sample:
@@ -137,13 +178,14 @@ def _inputs(events: PathLike | None, weather: PathLike | None, sample: bool, fol
     raise InputError("Give either both --events and --weather, or --sample.")
 
 
-def _train(dataset: Dataset, folder: Path) -> "Forecaster":
+def _train(dataset: Dataset, weather: PathLike, folder: Path) -> "Forecaster":
     # Imported only now, so that a mistake in the data is reported before torch loads.
     from cllmate.forecaster import write_model
+    from cllmate.soft_labels import soft_examples
     from cllmate.stages import train_network
 
-    network = train_network(dataset, folder / WORK)
+    network = train_network(dataset, soft_examples(dataset, weather), folder / WORK)
     if (folder / MODEL / MANIFEST).exists():  # a report must not outlive the model that it scored
-        for name in REPORT_JSON, REPORT_HTML, PREDICTIONS:
+        for name in SCORED:
             (folder / name).unlink(missing_ok=True)
     return write_model(network, dataset, folder / MODEL)

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import shutil
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,39 +11,42 @@ from transformers import set_seed
 
 from cllmate.dataset import Dataset
 from cllmate.errors import InputError
-from cllmate.examples import conversation_of
+from cllmate.examples import Example, conversation_of
 from cllmate.files import file_states, fingerprint
 from llava_raster.model import Network, assemble, training_dtype
+from llava_raster.template import Conversation
 from llava_raster.training import Lesson, train_stage
 
 log = logging.getLogger(__name__)
 
 
-def train_network(dataset: Dataset, work: Path) -> Network:
+def train_network(dataset: Dataset, soft: Sequence[tuple[Example, Conversation]], work: Path) -> Network:
     """Run both stages. Each has a folder in `work` named for its inputs, so only unchanged work is reused."""
     recipe = dataset.recipe
     set_seed(recipe.seed)
     try:
-        network = assemble(recipe.model, recipe.raster.size)
+        network = assemble(recipe.model, recipe.raster.size, recipe.examples.channels)
+        codec = network.codec(recipe.template)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"Cannot build the model from {recipe.model.llm} and {recipe.model.tower}: {error}\n"
-            "Check model.llm, model.tower and raster.size. A gated model needs `hf auth login`."
+            f"Cannot build the model from {' and '.join(recipe.model.sources)}: {error}\n"
+            "Check the keys of [model] and raster.size. A gated model needs `hf auth login`."
         ) from None
-    codec = network.codec(recipe.template)
 
     graph = [Lesson(codec.encode(talk, with_raster=False)) for talk in dataset.graph.conversations()]
+    talks = [*((example, conversation_of(example, recipe)) for example in dataset.examples["train"]), *soft]
     rasters = [
-        Lesson(codec.encode(conversation_of(example, recipe)), partial(dataset.processor, example.fields))
-        for example in dataset.examples["train"]
+        Lesson(codec.encode(talk), partial(dataset.processor, example.history) if recipe.template.raster else None)
+        for example, talk in talks
     ]
     weather = hashlib.sha256()
-    for example in dataset.examples["train"]:
-        weather.update(example.fields.tobytes())
+    for example, _ in talks:
+        weather.update(example.history.tobytes())
 
-    llm = recipe.model.llm, file_states(recipe.model.llm), training_dtype(recipe.model.precision)
+    source = recipe.model.sources[0]
+    llm = source, file_states(source), training_dtype(recipe.model.precision)
     first = fingerprint(recipe.seed, llm, recipe.stage1, graph)
-    inputs = recipe.model, file_states(recipe.model.tower), dataset.processor, weather.digest()
+    inputs = recipe.model, file_states(*recipe.model.sources), dataset.processor, weather.digest()
     second = fingerprint(first, inputs, recipe.stage2, [lesson.tokens for lesson in rasters])
 
     plan = {"stage1": (first, recipe.stage1, graph), "stage2": (second, recipe.stage2, rasters)}

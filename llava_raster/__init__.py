@@ -7,6 +7,7 @@ Data flows through the modules in this order:
     codec       conversation -> tokens
     packing     tokens of a batch -> one prefix tree in one row
     attention   each branch of that tree attends to its ancestors
+    tower       a pretrained vision model, refitted to rasters
     model       tower, projector and LLM, as transformers' stock Llava
     training    the loss, LoRA and the Trainer
     decoding    search for the likeliest answers

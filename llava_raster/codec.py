@@ -1,23 +1,25 @@
 """Conversations as token spans. Labels come from the spans, so no text is ever tokenised twice and compared."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from transformers import PreTrainedTokenizerBase
 
 from llava_raster.template import QUIET, REPORT, Conversation
 
 Tokens = tuple[int, ...]
+SLOT = "@@"
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """A conversation in tokens. The verdict and the answers are supervised; each answer ends with the terminator."""
+    """A conversation in tokens. Verdicts and answers are supervised, each with its weight."""
 
     prompt: Tokens
-    verdict: Tokens = ()
-    answers: tuple[Tokens, ...] = ()
+    verdicts: Mapping[int, float] = field(default_factory=dict)
+    bridge: Tokens = ()  # between the prompt and the answers: the verdict that leads to them
+    answers: Mapping[Tokens, float] = field(default_factory=dict)  # each ends with the terminator
 
 
 class Codec:
@@ -28,16 +30,20 @@ class Codec:
         self.tokenizer, self.raster, self.chat = tokenizer, raster, chat and bool(tokenizer.chat_template)
         self.terminator = self._end_of_turn()
         self.report, self.quiet = self._text(REPORT)[0], self._text(QUIET)[0]
-        self._frame = cache(self._frame_of)
+        self._frame = lru_cache(self._frame_of)
+        self._answer = lru_cache(2**14)(lambda text: (*self._text(text), self.terminator))
 
     def encode(self, conversation: Conversation, with_raster: bool = True) -> Encoded:
         """Lay out the task, the raster, the question and the reply, in that order."""
         before, after = self._frame(conversation.task)
-        question = f"\n{conversation.question}" if self.chat and with_raster else conversation.question
+        raster, chance = self.raster if with_raster else (), conversation.chance
+        question = f"\n{conversation.question}" if self.chat and raster else conversation.question
+        verdicts = {} if chance is None else {self.report: chance, self.quiet: 1 - chance}
         return Encoded(
-            prompt=before + (self.raster if with_raster else ()) + self._text(question) + after,
-            verdict=self._text(conversation.verdict)[:1],
-            answers=tuple((*self._text(answer), self.terminator) for answer in conversation.answers),
+            prompt=before + raster + self._text(question) + after,
+            verdicts={token: weight for token, weight in verdicts.items() if weight},
+            bridge=(self.report,) if verdicts else (),
+            answers={self._answer(text): weight for text, weight in conversation.answers.items()},
         )
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -54,15 +60,22 @@ class Codec:
         """The tokens before and after the user's turn."""
         if not self.chat:
             return tuple(self.tokenizer.encode(f"{task}\n")), self._text("\n")
-        turns = [{"role": "system", "content": task}, {"role": "user", "content": "@@"}]
-        before, after = self.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True).split(
-            "@@"
-        )
-        return self._markup(before), self._markup(after)
+        before, after = map(self._markup, self._around({"system": task, "user": SLOT}))
+        start = tuple(token for token in self.tokenizer.encode("")[:1] if token == self.tokenizer.bos_token_id)
+        return before if before[:1] == start else start + before, after
 
     def _end_of_turn(self) -> int:
         """The token that closes the assistant's turn, which need not be the tokenizer's end of text."""
-        if not self.chat:
-            return self.tokenizer.eos_token_id
-        turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "@@"}]
-        return self._markup(self.tokenizer.apply_chat_template(turns, tokenize=False).split("@@")[1].strip())[0]
+        closing = self._markup(self._around({"user": "?", "assistant": SLOT})[1].strip()) if self.chat else ()
+        return closing[0] if closing else self.tokenizer.eos_token_id
+
+    def _around(self, turns: dict[str, str]) -> list[str]:
+        """The chat format's text before and after `SLOT`. An LLM's format takes strings, and Llava's typed parts."""
+        for contents in turns, {role: [{"type": "text", "text": text}] for role, text in turns.items()}:
+            messages = [{"role": role, "content": content} for role, content in contents.items()]
+            ask = "assistant" not in turns
+            if SLOT in (
+                text := self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=ask)
+            ):
+                return text.split(SLOT)
+        raise ValueError("The tokenizer's chat template leaves out the text of a turn.")

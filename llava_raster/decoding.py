@@ -4,7 +4,6 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -17,17 +16,11 @@ from llava_raster.codec import Codec, Tokens
 from llava_raster.model import Network
 from llava_raster.packing import Tree
 from llava_raster.processor import Raster
-from llava_raster.template import listed_names
+from llava_raster.template import Reply, listed_names, plain_name
 
 # Search leaves out names below this probability, which bounds its work however unsure the model is.
 MIN_PROBABILITY = 0.002
 NODES_A_ROUND = 6  # for each prompt: more means fewer passes and more wasted tokens
-
-
-@dataclass(frozen=True)
-class Reply:
-    odds: float | None  # of a report against none; None if the model gives no verdict
-    names: dict[str, float | None]  # supposing a report, with each name's probability if it is its own answer
 
 
 class Node(NamedTuple):
@@ -51,7 +44,7 @@ class Decoder:
 
         asked = self.tree.plant(prompts, network.raster_token)
         self.starts = [self.tree.grow(path, (codec.report,) if verdict else ()) for path in asked]
-        following = self._advance(asked + self.starts, pixel_values=network.pixels(rasters))
+        following = self._advance(asked + self.starts, **network.pixel_inputs(rasters))
         verdicts, self.first_tokens = following.split(len(asked))
         odds = (verdicts[:, codec.report] - verdicts[:, codec.quiet]).exp().tolist()
         self.odds: list[float | None] = odds if verdict else [None] * len(asked)
@@ -76,7 +69,7 @@ class Decoder:
                 likely = (surprises < -math.log(MIN_PROBABILITY)).nonzero()[:, 0]
                 for token, surprise in zip(likely.tolist(), surprises[likely].tolist(), strict=True):
                     if token == self.codec.terminator:
-                        if name := _tidy(self.codec.decode(node.tokens)):
+                        if name := plain_name(self.codec.decode(node.tokens)):
                             found[i][name] += math.exp(-surprise)  # type: ignore[assignment]
                     elif len(node.tokens) < max_tokens:
                         heapq.heappush(frontiers[i], Node(surprise, (*node.tokens, token), path))
@@ -89,7 +82,8 @@ class Decoder:
                         node = heapq.heappop(frontier)
                         fed.append((i, node, self.tree.grow(node.parent, node.tokens[-1:])))
             if not fed:
-                return [Reply(odds, dict(f.most_common(count))) for odds, f in zip(self.odds, found, strict=True)]
+                tops = (dict(names.most_common(count)) for names in found)
+                return [Reply(odds, list(top), list(top.values())) for odds, top in zip(self.odds, tops, strict=True)]
             following = self._advance([path for _, _, path in fed])
 
     def complete_lists(self, max_tokens: int) -> list[Reply]:
@@ -105,12 +99,9 @@ class Decoder:
                 else:
                     paths[i] = self.tree.grow(path, (token,))
             if not paths:
-                return [Reply(odds, dict.fromkeys(self._names(w))) for odds, w in zip(self.odds, written, strict=True)]
+                lists = (list(dict.fromkeys(self._names(tokens))) for tokens in written)
+                return list(map(Reply, self.odds, lists))
             following = self._advance(list(paths.values()))
 
     def _names(self, tokens: Sequence[int]) -> list[str]:
-        return list(filter(None, map(_tidy, listed_names(self.codec.decode(tokens)))))
-
-
-def _tidy(name: str) -> str:
-    return " ".join(name.lower().split())
+        return list(filter(None, map(plain_name, listed_names(self.codec.decode(tokens)))))

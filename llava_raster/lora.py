@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 from transformers import LlavaForConditionalGeneration
 
 from llava_raster.settings import Stage
+from llava_raster.tower import add_stem, fold_stem
 
 # Matched against whole module paths, so LoRA cannot leak into the tower, whose layers have the same short names.
 LLM_LINEAR_LAYERS = r"model\.language_model\.layers\.\d+\.\w+\.\w+_proj"
@@ -33,14 +34,14 @@ class Adapted:
             if isinstance(module, LoraLayer):
                 module.cast_input_dtype_enabled = False  # it would cast to fp32, and autocast straight back
         tower, projector = llava.model.vision_tower, llava.model.multi_modal_projector
+        used = [p for key, p in tower.named_parameters() if not key.startswith(UNUSED_IN_TOWER)]
         parts = {
             "LoRA": (stage.lr, [p for p in llava.parameters() if p.requires_grad]),
-            "tower": (
-                stage.tower_lr,
-                [p for key, p in tower.named_parameters() if not key.startswith(UNUSED_IN_TOWER)],
-            ),
+            "tower": (stage.tower_lr, used),
             "projector": (stage.projector_lr, list(projector.parameters())),
         }
+        if stage.projector_lr and tower.config.num_channels > 3:
+            parts["stem"] = stage.projector_lr, [add_stem(tower)]
         self.groups: list[dict[str, Any]] = [
             {"name": name, "lr": lr, "params": params} for name, (lr, params) in parts.items() if lr
         ]
@@ -63,6 +64,7 @@ class Adapted:
         self.llava.load_state_dict(saved, strict=False)
 
     def merge(self) -> None:
-        """Fold LoRA into the LLM, which leaves a stock network for the next stage or for forecasting."""
+        """Fold LoRA into the LLM and the stem into the tower, which leaves a stock network."""
+        fold_stem(self.llava.model.vision_tower)
         self._lora.merge_and_unload()
         self.llava.requires_grad_(False).eval()

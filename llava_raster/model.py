@@ -1,15 +1,14 @@
 """Vision tower, two-layer projector and LLM, joined as transformers' stock Llava (paper, figure 4)."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 import torch
 from torch import Tensor
 from transformers import (
     AutoConfig,
-    AutoModel,
     AutoModelForCausalLM,
     AutoTokenizer,
     ImageProcessingMixin,
@@ -17,6 +16,7 @@ from transformers import (
     LlavaForConditionalGeneration,
     PreTrainedModel,
     PreTrainedTokenizerBase,
+    ProcessorMixin,
 )
 from transformers.models.llava.modeling_llava import LlavaMultiModalProjector
 
@@ -25,8 +25,7 @@ from llava_raster.codec import Codec
 from llava_raster.processor import Raster
 from llava_raster.settings import Backbones
 from llava_raster.template import RASTER, Template
-
-TOWERS = ("clip_vision_model", "dinov2")
+from llava_raster.tower import load_tower, refit
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,12 @@ class Network:
 
     def codec(self, template: Template) -> Codec:
         placeholders = (self.raster_token,) * self.llava.config.image_seq_length
-        return Codec(self.tokenizer, placeholders, chat=template.prompt == "full")
+        return Codec(self.tokenizer, placeholders if template.raster else (), chat=template.prompt == "full")
 
-    def pixels(self, rasters: Sequence[Raster]) -> Tensor:
-        """Rasters standardised as the tower's pretraining pictures were."""
+    def pixel_inputs(self, rasters: Sequence[Raster]) -> dict[str, Tensor]:
+        """The network's input for `rasters`, if any, standardised as the tower's pretraining pictures were."""
         mean, std = torch.tensor([self.llava.config.pixel_mean, self.llava.config.pixel_std])[..., None, None]
-        return (torch.from_numpy(np.stack(rasters)) - mean) / std
+        return {"pixel_values": (torch.from_numpy(np.stack(rasters)) - mean) / std} if rasters else {}
 
 
 def training_dtype(precision: str) -> torch.dtype:
@@ -62,28 +61,50 @@ def training_dtype(precision: str) -> torch.dtype:
     return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 
 
-def assemble(backbones: Backbones, raster_size: int) -> Network:
-    """Join a pretrained tower and LLM with a fresh projector, drawn from torch's global generator."""
-    tower = _load_tower(backbones.tower, backbones.tower_layer, raster_size)
-    preprocessing, _ = ImageProcessingMixin.get_image_processor_dict(backbones.tower)
+def assemble(backbones: Backbones, raster_size: int, channels: int = 3) -> Network:
+    """The pretrained parts as one network for rasters of this size and depth. It draws on torch's global generator."""
+    llava, tokenizer = _load_llava(backbones) if backbones.llava else _join(backbones)
+    tower = llava.model.vision_tower = refit(llava.model.vision_tower, backbones.tower_layer, raster_size, channels)
+    preprocessing, _ = ImageProcessingMixin.get_image_processor_dict(backbones.sources[-1])
+    mean, std = list(preprocessing["image_mean"]), list(preprocessing["image_std"])
+    llava.config.update(
+        {
+            "vision_config": tower.config,
+            "image_seq_length": (raster_size // tower.config.patch_size) ** 2,
+            "vision_feature_layer": -1,  # the layers after the chosen one are gone
+            "vision_feature_select_strategy": "default",  # without the class token
+            "pixel_mean": mean + [fmean(mean)] * (channels - 3),
+            "pixel_std": std + [fmean(std)] * (channels - 3),
+        }
+    )
+    return Network(llava.eval(), tokenizer)
+
+
+def _join(backbones: Backbones) -> tuple[LlavaForConditionalGeneration, PreTrainedTokenizerBase]:
+    """A tower and an LLM with a fresh projector between them."""
+    tower = load_tower(backbones.tower)
     llm, tokenizer = _load_llm(backbones.llm, training_dtype(backbones.precision))
     config = LlavaConfig(
         vision_config=tower.config,
         text_config=llm.config,
         image_token_index=tokenizer.convert_tokens_to_ids(RASTER),
-        image_seq_length=(raster_size // tower.config.patch_size) ** 2,
-        vision_feature_layer=-1,  # the layers after the chosen one are gone
-        vision_feature_select_strategy="default",  # without the class token
         tie_word_embeddings=llm.config.tie_word_embeddings,
-        pixel_mean=preprocessing["image_mean"],
-        pixel_std=preprocessing["image_std"],
     )
     with torch.device("meta"):
         llava = LlavaForConditionalGeneration(config)
     llava.model.vision_tower = tower
     llava.model.multi_modal_projector = LlavaMultiModalProjector(config)
     llava.model.language_model, llava.lm_head = llm.model, llm.lm_head
-    return Network(llava.eval(), tokenizer)
+    return llava, tokenizer
+
+
+def _load_llava(backbones: Backbones) -> tuple[LlavaForConditionalGeneration, PreTrainedTokenizerBase]:
+    name, dtype = backbones.llava, training_dtype(backbones.precision)
+    if (kind := AutoConfig.from_pretrained(name, trust_remote_code=False).model_type) != "llava":
+        raise ValueError(f"{name} is a {kind} model, and not a stock llava checkpoint.")
+    tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    tokenizer.chat_template = ProcessorMixin.get_processor_dict(name)[0].get("chat_template")
+    return LlavaForConditionalGeneration.from_pretrained(name, dtype=dtype, use_safetensors=True), tokenizer
 
 
 def _load_llm(name: str, dtype: torch.dtype) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
@@ -98,37 +119,3 @@ def _load_llm(name: str, dtype: torch.dtype) -> tuple[PreTrainedModel, PreTraine
         for table in llm.get_input_embeddings().weight.data, llm.get_output_embeddings().weight.data:
             table[known:] = table[:known].mean(0)
     return llm, tokenizer
-
-
-def _load_tower(name: str, layer: int, size: int) -> PreTrainedModel:
-    """The tower up to `layer`, refitted to pictures of `size` pixels a side."""
-    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-    config = getattr(config, "vision_config", config)
-    if config.model_type not in TOWERS:
-        raise ValueError(f"{name} is a {config.model_type} model, and the tower must be CLIP or DINOv2.")
-    if size % config.patch_size:
-        raise ValueError(f"A raster of {size} pixels is no multiple of {name}'s patch of {config.patch_size}.")
-    if -layer > config.num_hidden_layers:
-        raise ValueError(f"{name} has {config.num_hidden_layers} layers, so it has no layer {layer}.")
-    pretrained = AutoModel.from_pretrained(name, config=config, dtype=torch.float32, use_safetensors=True).state_dict()
-
-    # DINOv2's `out_*` keys name its last layer, and are derived again when left out.
-    kept = {key: value for key, value in config.to_dict().items() if not key.lstrip("_").startswith(("out_", "stage_"))}
-    config = type(config)(**kept | {"image_size": size, "num_hidden_layers": config.num_hidden_layers + layer + 1})
-    tower = AutoModel.from_config(config, dtype=torch.float32)
-    side = size // config.patch_size
-    tower.load_state_dict(
-        {
-            key: _resize_positions(pretrained[key], side) if "position_embedding" in key else pretrained[key]
-            for key in tower.state_dict()
-        }
-    )
-    return tower
-
-
-def _resize_positions(table: Tensor, side: int) -> Tensor:
-    """Interpolate a (..., class token + patches, width) table to a grid of `side` patches a side."""
-    rows = table.flatten(0, -2)
-    old = math.isqrt(len(rows) - 1)
-    grid = torch.nn.functional.interpolate(rows[1:].T.reshape(1, -1, old, old), (side, side), mode="bicubic")
-    return torch.cat([rows[:1], grid.flatten(2)[0].T]).reshape(*table.shape[:-2], 1 + side**2, -1)

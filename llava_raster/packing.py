@@ -1,6 +1,7 @@
 """A batch as a prefix tree in one row: the shared task once, then each prompt, then each of its answers."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, TypedDict
 
@@ -9,6 +10,11 @@ from torch import Tensor
 
 from llava_raster.attention import Path, Segment, lay_out
 from llava_raster.codec import Encoded, Tokens
+
+# A branch lighter than this is taught up to its first token, which costs nothing, and is not fed to the network.
+MIN_BRANCH_WEIGHT = 0.15
+
+Target = tuple[int, int, float]  # row position, the token that should follow it, weight
 
 
 class Tree:
@@ -29,10 +35,8 @@ class Tree:
 
     def plant(self, prompts: Sequence[Tokens], raster_token: int) -> list[Path]:
         """Add `prompts`, sharing their common start. Rasters differ though their placeholders do not."""
-        columns = zip(*prompts, strict=False)
-        shared = len(list(takewhile(lambda column: len(set(column)) == 1 and column[0] != raster_token, columns)))
-        root = self.grow((), prompts[0][:shared])
-        return [self.grow(root, prompt[shared:]) for prompt in prompts]
+        root = self.grow((), tuple(takewhile(lambda token: token != raster_token, _common_start(prompts))))
+        return [self.grow(root, prompt[len(root) :]) for prompt in prompts]
 
     def take_row(self, read_at: Sequence[int]) -> dict[str, Any]:
         """The network's inputs for the tokens added since the last row, asking for logits only at `read_at`."""
@@ -56,18 +60,36 @@ class Pack(TypedDict):
 
 
 def pack(examples: Sequence[Encoded], raster_token: int, tail_weight: float = 1.0) -> Pack:
-    """Pack `examples` without padding. A verdict and an answer's first token weigh 1, its later ones `tail_weight`."""
+    """Pack `examples` without padding. An answer's tokens after the first have `tail_weight` of its weight."""
     tree = Tree()
-    supervised: list[tuple[int, int, float]] = []  # row position, the token that should follow it, weight
+    supervised: list[Target] = []
     for example, prompt in zip(examples, tree.plant([e.prompt for e in examples], raster_token), strict=True):
-        if not example.verdict and not example.answers:
+        if not example.verdicts and not example.answers:
             raise ValueError("An example has neither a verdict nor an answer, so it would teach nothing.")
-        supervised += [(prompt[-1], token, 1.0) for token in example.verdict]
-        fork = tree.grow(prompt, example.verdict if example.answers else ())
-        for answer in example.answers:
-            path = tree.grow(fork, answer[:-1])  # nothing follows the terminator, so it is never fed
-            supervised += zip(path[-len(answer) :], answer, [1.0] + [tail_weight] * (len(answer) - 1), strict=True)
+        supervised += [(prompt[-1], token, weight) for token, weight in example.verdicts.items()]
+        if example.answers:
+            supervised += _branch(tree, tree.grow(prompt, example.bridge), example.answers, 1.0, tail_weight)
 
     positions, targets, weights = (torch.tensor(column) for column in zip(*supervised, strict=True))
     read_at, sources = positions.unique(return_inverse=True)
     return Pack(row=tree.take_row(read_at.tolist()), sources=sources, targets=targets, weights=weights)
+
+
+def _branch(tree: Tree, fork: Path, answers: Mapping[Tokens, float], head: float, tail: float) -> Iterator[Target]:
+    """Grow `answers` below `fork`, where those that start alike share their start, and give their targets."""
+    alike: defaultdict[int, dict[Tokens, float]] = defaultdict(dict)
+    for tokens, weight in answers.items():
+        alike[tokens[0]][tokens] = weight
+    for first, group in alike.items():
+        weight = sum(group.values())
+        yield fork[-1], first, head * weight
+        if weight >= MIN_BRANCH_WEIGHT:
+            start = _common_start(group)
+            rests = {tokens[len(start) :]: own for tokens, own in group.items() if tokens != start}
+            path = tree.grow(fork, start if rests else start[:-1])  # nothing follows a terminator, so it is never fed
+            yield from ((at, token, tail * weight) for at, token in zip(path[len(fork) :], start[1:], strict=False))
+            yield from _branch(tree, path, rests, tail, tail)
+
+
+def _common_start(sequences: Iterable[Tokens]) -> Tokens:
+    return tuple(column[0] for column in takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False)))

@@ -10,17 +10,18 @@ from pydantic import Field
 
 from llava_raster.settings import Settings
 
-# (4, rows, columns), north up: temperature (K), eastward and northward wind (m/s), precipitation (mm/day).
-# NaN marks a missing cell.
+# (variables, rows, columns), north up: temperature (K), eastward and northward wind (m/s), precipitation (mm/day),
+# then any extra variables. NaN marks a missing cell.
 Fields = NDArray[np.float32]
-# (3, size, size): red, green and blue in [0, 1].
+# (days, variables, rows, columns), the latest day first.
+History = NDArray[np.float32]
+# (channels, size, size) in [0, 1]: red, green and blue, then the extra variables, then the same for each earlier day.
 Raster = NDArray[np.float32]
-PerChannel = tuple[float, float, float]
 
 
 def channels(fields: Fields) -> NDArray[np.float32]:
     """Temperature, wind speed and precipitation, as (3, rows, columns) in the units of `fields`."""
-    temperature, eastward, northward, rain = fields
+    temperature, eastward, northward, rain = fields[:4]
     return np.stack([temperature, np.hypot(eastward, northward), rain])
 
 
@@ -30,11 +31,11 @@ class RasterStyle(Settings):
     size: int = Field(ge=1, le=1024)  # pixels a side
     rain: Literal["linear", "log"]
 
-    def levels(self, fields: Fields) -> NDArray[np.float32]:
-        """The three channels on the scale in which they are drawn."""
-        levels = channels(fields)
+    def levels(self, history: History) -> NDArray[np.float32]:
+        """(days, channels of a day, rows, columns), on the scale in which they are drawn."""
+        levels = np.array([[*channels(fields), *fields[4:]] for fields in history])
         if self.rain == "log":
-            levels[2] = np.log1p(levels[2])
+            levels[:, 2] = np.log1p(levels[:, 2])
         return levels
 
 
@@ -42,33 +43,43 @@ class RasterProcessor(Settings):
     """Draws fields on the scale of the training weather, so that a colour means the same on every day."""
 
     style: RasterStyle
-    low: PerChannel
-    high: PerChannel
-    neutral: PerChannel  # the training mean, which fills missing cells and padding
+    low: tuple[float, ...]  # for each channel of a day
+    high: tuple[float, ...]
+    neutral: tuple[float, ...]  # the training mean, which fills missing cells and padding
 
     @classmethod
-    def fit(cls, style: RasterStyle, training: Sequence[Fields]) -> Self:
-        """Take each channel's range and mean from the valid cells of `training`."""
-        cells = (style.levels(fields).reshape(3, -1) for fields in training)
-        low, high, mean = np.stack([[np.nanmin(c, 1), np.nanmax(c, 1), np.nanmean(c, 1)] for c in cells], axis=1)
-        return cls(style=style, low=low.min(0).tolist(), high=high.max(0).tolist(), neutral=mean.mean(0).tolist())
+    def fit(cls, style: RasterStyle, training: Sequence[History]) -> Self:
+        """Take each channel's range and mean from the valid cells of each latest day."""
+        low, high, total, count = np.stack([_summary(style.levels(history[:1])[0]) for history in training], axis=1)
+        neutral = total.sum(0) / count.sum(0)
+        return cls(
+            style=style, low=np.nanmin(low, 0).tolist(), high=np.nanmax(high, 0).tolist(), neutral=neutral.tolist()
+        )
 
-    def __call__(self, fields: Fields) -> Raster:
+    def __call__(self, history: History) -> Raster:
         """Scale to [0, 1], pad to a square and resize. Values beyond the training range saturate."""
         low, high, neutral = np.array([self.low, self.high, self.neutral], np.float32)[..., None, None]
-        rows, columns = fields.shape[1:]
+        days, _, rows, columns = history.shape
         side = max(rows, columns)
         top, left = (side - rows) // 2, (side - columns) // 2
 
-        square = np.full((3, side, side), np.nan, np.float32)
-        square[:, top : top + rows, left : left + columns] = self.style.levels(fields)
+        square = np.full((days, len(low), side, side), np.nan, np.float32)
+        square[..., top : top + rows, left : left + columns] = self.style.levels(history)
         square = np.where(np.isnan(square), neutral, square)
-        square = ((square - low) / np.maximum(high - low, 1e-6)).clip(0, 1)
+        planes = ((square - low) / np.maximum(high - low, 1e-6)).clip(0, 1).reshape(-1, side, side)
 
         size = (self.style.size, self.style.size)
-        return np.array([Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in square])
+        return np.array([Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in planes])
+
+
+def _summary(levels: NDArray[np.float32]) -> NDArray[np.float64]:
+    """(4, channels): the least, the greatest, the sum and the number of each channel's valid cells."""
+    cells = levels.reshape(len(levels), -1).astype(float)
+    return np.stack(
+        [np.fmin.reduce(cells, 1), np.fmax.reduce(cells, 1), np.nansum(cells, 1), np.isfinite(cells).sum(1)]
+    )
 
 
 def picture(raster: Raster) -> Image.Image:
-    """The raster as an 8-bit image, for people and other trainers. The network itself reads floats."""
-    return Image.fromarray((raster * 255).round().astype(np.uint8).transpose(1, 2, 0))
+    """The raster's red, green and blue as an 8-bit image, for people and other models. The network reads floats."""
+    return Image.fromarray((raster[:3] * 255).round().astype(np.uint8).transpose(1, 2, 0))

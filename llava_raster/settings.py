@@ -16,8 +16,13 @@ class Backbones(Settings):
 
     llm: str
     tower: str
+    llava: str | None = None  # a stock Llava checkpoint, which stands for the LLM, the tower and the projector
     tower_layer: int = Field(lt=0)  # which layer's output feeds the projector, counted from the end
     precision: Literal["auto", "bf16", "fp32"]  # auto is bf16 where the hardware has it
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.llava] if self.llava else [self.llm, self.tower]
 
 
 class Stage(Settings):

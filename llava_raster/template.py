@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from math import inf
 from typing import Literal
@@ -15,6 +16,7 @@ from llava_raster.settings import Settings
 
 RASTER = "<image>"
 REPORT, QUIET = "Yes", "No"
+MAX_NAME = 300  # characters
 ZERO_CELSIUS = 273.15  # K
 # Spelled out because `strftime` follows the locale, and a prompt must not.
 MONTHS = "January February March April May June July August September October November December"
@@ -36,12 +38,21 @@ RAIN = {"dry": 0.3, "damp": 3, "showers": 8, "rainy": 16, "pouring": 32, "drench
 
 @dataclass(frozen=True)
 class Conversation:
-    """One exchange. The reply is the verdict, if any, followed by any one of the answers."""
+    """One exchange. The reply is a verdict, if `chance` is given, and after a yes any one of the answers."""
 
     task: str
     question: str
-    verdict: str = ""
-    answers: tuple[str, ...] = ()
+    chance: float | None = None  # that the verdict is yes: 1 or 0 for what happened, between them for a soft label
+    answers: Mapping[str, float] = field(default_factory=dict)  # each with its weight
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a forecaster says, before calibration."""
+
+    odds: float | None  # of a report against none; None if it gives no verdict
+    names: list[str]  # supposing a report, likeliest first
+    shares: list[float] | None = None  # of all mentions, for each name; None if the names are one written list
 
 
 class Template(Settings):
@@ -49,34 +60,45 @@ class Template(Settings):
 
     prompt: Literal["full", "compact"]  # full: the paper's content in the LLM's chat format; compact: few tokens
     answer: Literal["list", "branches"]  # one sorted JSON list, or each event as its own continuation
+    raster: bool = True
+    context: bool = True  # statistics of the weather; the date and the place are always given
 
-    def ask(self, day: date, where: str, fields: Fields) -> Conversation:
-        """The prompt that goes with the raster of `fields`. Statistics leave out missing cells."""
+    def ask(self, day: date, where: str, fields: Fields, lead: int = 0) -> Conversation:
+        """The prompt for the events of `day`, given the `fields` of `lead` days before. It skips missing cells."""
         temperature, wind, rain = (cells[~np.isnan(cells)] for cells in channels(fields))
         celsius = temperature - ZERO_CELSIUS
         if self.prompt == "compact":
-            month = MONTHS.split()[day.month - 1]
-            weather = f"{_grade(celsius.mean(), WARMTH)} {_grade(wind.mean(), WIND)} {_grade(rain.mean(), RAIN)}"
-            return Conversation(COMPACT_TASK, f"{month} {where} {weather}")
+            words = [MONTHS.split()[day.month - 1], where]
+            if self.context:
+                words += [_grade(celsius.mean(), WARMTH), _grade(wind.mean(), WIND), _grade(rain.mean(), RAIN)]
+            return Conversation(COMPACT_TASK, " ".join([*words, f"+{lead}"] if lead else words))
 
-        variables = {"Temperature (C)": celsius, "Wind speed (m/s)": wind, "Precipitation (mm)": rain}
-        statistics = [
-            f"{name}: max {cells.max():z.1f}, min {cells.min():z.1f}, mean {cells.mean():z.1f}."
-            for name, cells in variables.items()
-        ]
-        return Conversation(FULL_TASK, "\n".join([f"Date: {day}. Area: {where}.", *statistics]))
+        lines = [f"Date: {day}. Area: {where}." + (f" Days since this weather: {lead}." if lead else "")]
+        if self.context:
+            variables = {"Temperature (C)": celsius, "Wind speed (m/s)": wind, "Precipitation (mm)": rain}
+            lines += [
+                f"{name}: max {cells.max():z.1f}, min {cells.min():z.1f}, mean {cells.mean():z.1f}."
+                for name, cells in variables.items()
+            ]
+        return Conversation(FULL_TASK, "\n".join(lines))
 
-    def answers(self, events: Collection[str]) -> tuple[str, ...]:
-        """The answers that teach `events`."""
+    def answers(self, events: Collection[str]) -> dict[str, float]:
+        """The answers that teach `events`, which may be a mapping to their probabilities if each is its own answer."""
         names = sorted(set(events))
         if self.answer == "list" and names:
-            return (json.dumps(names, ensure_ascii=False),)
+            return {json.dumps(names, ensure_ascii=False): 1.0}
         # With a space in front, a name has the tokens that it has in running text.
-        return tuple(f" {name}" for name in names)
+        return {f" {name}": events[name] if isinstance(events, Mapping) else 1.0 for name in names}
 
 
 def _grade(value: float, scale: dict[str, float]) -> str:
     return next(word for word, below in scale.items() if value < below)
+
+
+def plain_name(text: str) -> str:
+    """What a network wrote, spelled as event names are: short, printable, lower-case and singly spaced."""
+    printable = "".join(c if c.isprintable() else " " for c in unicodedata.normalize("NFKC", text).lower())
+    return " ".join(printable[:MAX_NAME].split())
 
 
 def listed_names(answer: str) -> list[str]:

@@ -1,13 +1,28 @@
 """Tiny random backbones and a small simulated region, which go through the same code as the real ones."""
 
 import os
+import string
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import CLIPConfig, CLIPModel, Dinov2Config, Dinov2Model, LlamaConfig, LlamaForCausalLM
+from transformers import (
+    BertConfig,
+    BertModel,
+    BertTokenizer,
+    CLIPConfig,
+    CLIPImageProcessorPil,
+    CLIPModel,
+    Dinov2Config,
+    Dinov2Model,
+    LlamaConfig,
+    LlamaForCausalLM,
+    LlavaConfig,
+    LlavaForConditionalGeneration,
+    LlavaProcessor,
+)
 from transformers import PreTrainedTokenizerFast as FastTokenizer
 
 import cllmate
@@ -24,6 +39,12 @@ settings.load_profile("seeded")
 CHAT = (
     "<bos>{% for m in messages %}<turn>{{ m.role }}\n{{ m.content }}<eot>{% endfor %}"
     "{% if add_generation_prompt %}<turn>assistant\n{% endif %}"
+)
+# Shaped like Llava 1.5's: a turn is a list of typed parts, and neither the start nor an end is marked.
+TYPED_CHAT = (
+    "{% for m in messages %}{{ m.role | upper }}: {% for part in m.content %}"
+    "{% if part.type == 'image' %}<image>{% elif part.type == 'text' %}{{ part.text }} {% endif %}"
+    "{% endfor %}{% endfor %}{% if add_generation_prompt %}ASSISTANT:{% endif %}"
 )
 TEST_FROM = "2020-01-01"
 
@@ -45,7 +66,7 @@ def data(simulated, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def backbones(simulated, tmp_path_factory):
-    """A folder with `llm`, `dinov2` and `clip` checkpoints."""
+    """A folder with `llm`, `dinov2`, `clip`, `llava` and `bert` checkpoints."""
     folder = tmp_path_factory.mktemp("backbones")
     bpe = Tokenizer(models.BPE())
     bpe.pre_tokenizer, bpe.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
@@ -84,6 +105,27 @@ def backbones(simulated, tmp_path_factory):
         tower.save_pretrained(folder / name)
         scaling = '{"image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.25, 0.3]}'
         (folder / name / "preprocessor_config.json").write_text(scaling)
+
+    tokenizer.add_special_tokens({"extra_special_tokens": ["<image>"], "pad_token": "<eos>"})
+    tokenizer.add_bos_token, llm.vocab_size = True, len(tokenizer) + 10
+    image_token = tokenizer.convert_tokens_to_ids("<image>")
+    stock = LlavaConfig(text_config=llm, vision_config=vision, image_token_index=image_token, image_seq_length=16)
+    LlavaForConditionalGeneration(stock).save_pretrained(folder / "llava")
+    pictures = CLIPImageProcessorPil(size={"shortest_edge": 56}, crop_size=56)
+    LlavaProcessor(pictures, tokenizer, 14, "default", TYPED_CHAT, num_additional_image_tokens=1).save_pretrained(
+        folder / "llava"
+    )
+
+    pieces = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        *(a + b for a in ("", "##") for b in string.ascii_lowercase),
+    ]
+    BertTokenizer(vocab={piece: i for i, piece in enumerate(pieces)}).save_pretrained(folder / "bert")
+    BertModel(BertConfig(**shape, vocab_size=len(pieces), num_hidden_layers=2)).save_pretrained(folder / "bert")
     return folder
 
 
@@ -99,6 +141,8 @@ def tiny(backbones):
         "split.test_from": TEST_FROM,
         "stage2.lr": 5e-3,
         "stage2.epochs": 1,
+        "examples.soft": 0,
+        "evaluation.bertscore": "",
     }
 
 
@@ -106,17 +150,18 @@ def tiny(backbones):
 def build(tiny):
     """Makes a fresh untrained network, the same one for the same overrides, and gives it with its recipe."""
 
-    def build(name="small", **overrides):
+    def build(name="small", channels=3, **overrides):
         recipe = load_recipe(name, tiny | overrides)
         torch.manual_seed(0)
-        return assemble(recipe.model, recipe.raster.size), recipe
+        return assemble(recipe.model, recipe.raster.size, channels), recipe
 
     return build
 
 
 @pytest.fixture(scope="session")
-def trained_overrides(tiny):
-    return tiny | {"stage2.epochs": 20, "stage2.tower_lr": 3e-4}
+def trained_overrides(tiny, backbones):
+    bert = {"evaluation.bertscore": str(backbones / "bert"), "evaluation.bertscore_layer": 1}
+    return tiny | bert | {"stage2.epochs": 6, "stage2.tower_lr": 3e-4, "examples.soft": 5}
 
 
 @pytest.fixture(scope="session")

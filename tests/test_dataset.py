@@ -16,6 +16,7 @@ from cllmate.examples import Spot, quiet_spots, reported
 from cllmate.geography import Point
 from cllmate.periods import period_of
 from cllmate.recipes import BUILT_IN, load_recipe, parse_override
+from cllmate.soft_labels import soft_examples
 
 DAY = date(2020, 6, 15)
 
@@ -47,6 +48,7 @@ def test_a_file_and_overrides_change_their_base(tmp_path):
         ("stage2.lr=fast", "stage2.lr.*number"),
         ("seed.x=1", "seed"),
         ("split.test_from=01/07/2022", "YYYY-MM-DD"),
+        ("template.answer=list", "examples.soft=0"),
         ("scope", "KEY=VALUE"),
     ],
 )
@@ -94,7 +96,48 @@ def test_examples_stay_in_their_period_and_the_last_events_are_tested(data, simu
     assert np.mean([event.date >= split.test_from for event in simulated[0]]) == pytest.approx(0.15, abs=0.02)
     for period, examples in dataset.examples.items():
         assert {period_of(example.spot.day, split) for example in examples} == {period}
-    assert len(dataset.examples["train"]) / len(dataset.with_events("train")) == pytest.approx(1.5, abs=0.15)
+    assert len(dataset.examples["train"]) / len(dataset.with_events("train")) == pytest.approx(2, abs=0.15)
+
+
+def test_an_example_holds_the_weather_that_was_known_at_its_lead(data, simulated):
+    recipe = load_recipe("small", {"examples": {"history": 3, "leads": 3, "extra": "v10"}})
+    dataset = load_dataset(recipe, **data)
+    spot = dataset.with_events("test")[0].spot
+    examples = [example for example in dataset.examples["test"] if example.spot == spot]
+    local = simulated[1].sel(latitude=spot.centre.lat, longitude=spot.centre.lon)
+
+    assert [(example.lead, example.events) for example in examples] == [(n, examples[0].events) for n in range(3)]
+    for example in examples:
+        days = local.sel(time=[str(spot.day - timedelta(example.lead + back)) for back in range(3)])
+        np.testing.assert_allclose(example.history[:, :, 5, 5].T, [days.t2m, days.u10, days.v10, days.tp, days.v10])
+    seen = {e.spot.day - timedelta(e.lead + back) for e in dataset.examples["train"] for back in range(3)}
+    assert not seen & {example.spot.day for example in dataset.examples["validation"]}
+
+
+def test_any_variable_of_the_files_can_be_an_extra(data, simulated, tmp_path):
+    simulated[1].assign(Snow=(simulated[1].t2m * 0 + 7).where(simulated[1].latitude > 36)).to_netcdf(tmp_path / "w.nc")
+    recipe = load_recipe("small", {"examples.extra": "snow"})
+    dataset = load_dataset(recipe, data["events"], tmp_path / "w.nc")
+    assert dataset.processor.neutral[3] == 7
+    assert len(dataset.examples["train"]) == len(load_dataset(load_recipe(), **data).examples["train"])
+    with pytest.raises(InputError, match="no snow"):
+        load_dataset(recipe, **data)
+
+
+def test_soft_labels_lie_on_training_days_and_follow_the_weather(data):
+    dataset = load_dataset(load_recipe("small", {"examples.soft": 6}), **data)
+    soft = soft_examples(dataset, data["weather"])
+    soft.sort(key=lambda pair: pair[0].fields[3, 5, 5])
+    dry, wet = ([talk for _, talk in part] for part in (soft[:200], soft[-50:]))
+
+    assert len(soft) == 6 * len(dataset.with_events("train"))
+    assert {period_of(example.spot.day, dataset.recipe.split) for example, _ in soft} == {"train"}
+    assert np.mean([talk.chance for talk in wet]) > 0.5 > np.mean([talk.chance for talk in dry])
+    assert (
+        np.mean([t.answers.get(" rainstorm", 0) for t in wet])
+        > 0.5
+        > np.mean([t.answers.get(" rainstorm", 0) for t in dry])
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,7 +159,7 @@ def test_conversations_and_pictures_are_written_for_other_trainers(data, simulat
     assert (human["from"], gpt["from"]) == ("human", "gpt")
     assert f"<image>\nDate: {first_day}" in human["value"]
     assert json.loads(gpt["value"]) == sorted({event.event for event in simulated[0] if event.date == first_day})
-    raster = dataset.processor(dataset.examples["train"][0].fields)
+    raster = dataset.processor(dataset.examples["train"][0].history)
     np.testing.assert_allclose(Image.open(tmp_path / records[0]["image"]), raster.transpose(1, 2, 0) * 255, atol=0.51)
     assert "rainstorm can cause flooding" in (tmp_path / "stage1.json").read_text()
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cllmate import InputError, convert_events
+from cllmate import InputError, convert_events, records
 from cllmate.dates import parse_day
 from cllmate.events import readers
 from cllmate.events.readers import read_events
@@ -102,7 +102,7 @@ def test_a_faulty_file_is_refused_by_name_and_cause(write, text, message):
 
 
 def test_an_oversized_file_is_refused(write, monkeypatch):
-    monkeypatch.setattr(readers, "MAX_BYTES", 10)
+    monkeypatch.setattr(records, "MAX_BYTES", 10)
     with pytest.raises(InputError, match="is over"):
         read_events(write(json.dumps(LINE)))
 
@@ -158,7 +158,7 @@ def test_stage_one_states_every_link_once(links):
     graph = graph_of([(f"n{a}", f"n{b}") for a, b in links])
     stated = []
     for talk in graph.conversations():
-        cause, effects = talk.answers[0].removesuffix(".").split(" can cause ")
+        cause, effects = next(iter(talk.answers)).removesuffix(".").split(" can cause ")
         stated += [(cause, effect) for effect in effects.replace(" and ", ", ").split(", ")]
     assert sorted(stated) == sorted({(f"n{a}", f"n{b}") for a, b in links})
     assert sorted(graph.walk()) == sorted({f"n{node}" for link in links for node in link})

@@ -83,7 +83,7 @@ def test_an_area_without_training_reports_is_marked(forecaster, data):
 
 
 def test_too_little_weather_is_refused(forecaster, simulated, tmp_path):
-    weather = simulated[1].isel(time=[-1]).copy(deep=True)
+    weather = simulated[1].isel(time=[-2, -1]).copy(deep=True)
     weather.t2m.loc[{"latitude": slice(38, 0)}] = np.nan
     weather.to_netcdf(tmp_path / "north.nc")
     with pytest.raises(InputError, match=r"9% of the area of midvale.*needs 20%"):
@@ -92,6 +92,11 @@ def test_too_little_weather_is_refused(forecaster, simulated, tmp_path):
         "northport",
         "highfield",
     }
+
+
+def test_a_missing_day_of_history_is_refused(forecaster, data):
+    with pytest.raises(InputError, match=r"no weather for 2017-12-31.*reads 2 days"):
+        cllmate.forecast(forecaster, data["weather"], "2018-01-01")
 
 
 @pytest.mark.parametrize(
@@ -123,6 +128,10 @@ def test_an_unclear_place_is_never_guessed(typed, message):
         ("run --out {out} --sample --set epochs", "KEY=VALUE"),
         ("run --out {out} --events {events} --weather {weather} --set split.test_from=2030-01-01", "test period"),
         ("run --out {out} --events {events} --weather {weather} --set model.tower={out}", "Cannot build the model"),
+        ("evaluate --events {events} --weather {weather} --out {out}", "nothing to score"),
+        ("evaluate {model} --events {events} --weather {weather} --out {out} --set scope=region", "its own recipe"),
+        ("evaluate --vlm {out} --events {events} --weather {weather} --out {out}", "Cannot load the vision"),
+        ("run --out {out} --sample --set evaluation.categories={events}", "cannot be read as TOML"),
         ("events {events} --out {events}/below", "events.jsonl"),
     ],
 )

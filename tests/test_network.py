@@ -20,13 +20,17 @@ BRIEF = {"epochs": 3, "batch": 2, "lora_dropout": 0.1}
 
 def colour_lessons(network, recipe, copies=1):
     codec = network.codec(recipe.template)
-    talks = [Conversation(QUESTION.task, QUESTION.question, "", recipe.template.answers(names)) for _, names in TRUTH]
+    talks = [Conversation(QUESTION.task, QUESTION.question, None, recipe.template.answers(names)) for _, names in TRUTH]
     return [Lesson(codec.encode(t), lambda r=r: r) for t, (r, _) in zip(talks, TRUTH, strict=True)] * copies
 
 
 def decoder(network, recipe, rasters):
     codec = network.codec(recipe.template)
     return Decoder(network, codec, [codec.encode(QUESTION).prompt] * len(rasters), rasters, verdict=False)
+
+
+def shares(reply):
+    return dict(zip(reply.names, reply.shares, strict=True))
 
 
 @pytest.fixture
@@ -63,8 +67,8 @@ def test_adding_the_raster_token_leaves_the_llms_logits_alone(build, backbones):
 
 def test_chat_prompts_follow_the_llms_template_and_answers_end_its_turn(build):
     network, recipe = build("paper")
-    encoded = network.codec(recipe.template).encode(Conversation("Task.", "Question?", "", ('["fog"]',)))
-    assert network.tokenizer.decode(encoded.prompt + encoded.answers[0]) == (
+    encoded = network.codec(recipe.template).encode(Conversation("Task.", "Question?", None, {'["fog"]': 1}))
+    assert network.tokenizer.decode(encoded.prompt + next(iter(encoded.answers))) == (
         f'<bos><turn>system\nTask.<eot><turn>user\n{"<image>" * 4}\nQuestion?<eot><turn>assistant\n["fog"]<eot>'
     )
 
@@ -72,7 +76,7 @@ def test_chat_prompts_follow_the_llms_template_and_answers_end_its_turn(build):
 def test_a_name_that_spells_a_special_token_stays_text(build):
     network, recipe = build()
     codec = network.codec(recipe.template)
-    (answer,) = codec.encode(Conversation("", "", "", ("<image> <eos>",))).answers
+    (answer,) = codec.encode(Conversation("", "", None, {"<image> <eos>": 1})).answers
     assert network.raster_token not in answer
     assert codec.decode(answer[:-1]) == "<image> <eos>"
 
@@ -90,6 +94,39 @@ def test_merging_keeps_what_lora_learned(build):
     assert not any("lora" in name for name in network.llava.state_dict())
     assert summed_loss(network.llava, batch).item() == pytest.approx(learned, rel=1e-5)
     assert learned != pytest.approx(before, rel=1e-3)
+
+
+@pytest.mark.parametrize("tower", ["dinov2", "clip"])
+def test_the_stem_is_a_convolution_before_the_tower_that_folds_into_a_stock_one(build, backbones, tmp_path, tower):
+    def features(llava, pixels):
+        return torch.stack(llava.get_image_features(pixels).pooler_output)
+
+    pixels, overrides = torch.randn(2, 7, 28, 28), {"model.tower": str(backbones / tower), "stage2.tower_lr": 0}
+    (plain, _), (untouched, _), (network, recipe) = (build(channels=n, **overrides) for n in (3, 7, 7))
+    torch.testing.assert_close(features(untouched.llava, pixels), features(plain.llava, pixels[:, :3]))
+
+    adapted = Adapted(network.llava, recipe.stage2)
+    ((mix,),) = (group["params"] for group in adapted.groups if group["name"] == "stem")
+    features(network.llava, pixels).sum().backward()
+    assert mix.grad[:3, 3:].all()  # even a frozen tower comes to see the other channels
+    mix.data = torch.randn(7, 7)
+    expected = features(untouched.llava, torch.nn.functional.conv2d(pixels, mix.data[..., None, None]))
+    adapted.merge()
+    save_network(network, tmp_path)
+    stock = LlavaForConditionalGeneration.from_pretrained(tmp_path)
+    torch.testing.assert_close(features(stock, pixels), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_stock_llava_keeps_its_weights_and_its_chat_format(build, backbones):
+    network, recipe = build("paper", **{"model.llava": str(backbones / "llava"), "raster.size": 56})
+    network.llava.model.language_model.set_attn_implementation("sdpa")
+    codec = network.codec(recipe.template)
+    prompt, pixels = torch.tensor([codec.encode(QUESTION).prompt]), torch.randn(1, 3, 56, 56)
+    stock = LlavaForConditionalGeneration.from_pretrained(backbones / "llava")
+
+    expected = f"<bos>SYSTEM: Name the events. USER: {'<image>' * 16}\ntoday ASSISTANT:"
+    assert network.tokenizer.decode([*prompt[0], codec.terminator]) == f"{expected}<eos>"
+    torch.testing.assert_close(network.llava(prompt, pixels).logits, stock(prompt, pixels).logits)
 
 
 def test_an_interrupted_stage_resumes_to_the_same_weights(build, tmp_path, monkeypatch):
@@ -123,8 +160,8 @@ def test_a_saved_and_reloaded_network_forecasts_the_same(taught, tmp_path):
     reloaded.llava.to("cpu", torch.float32)
 
     before, after = (decoder(n, recipe, [RED, BLUE]).search(3, 20) for n in (network, reloaded))
-    assert [reply.names for reply in after] == [pytest.approx(reply.names, rel=1e-4) for reply in before]
-    assert next(iter(after[0].names)) == "heatwave"
+    assert list(map(shares, after)) == [pytest.approx(shares(reply), rel=1e-4) for reply in before]
+    assert after[0].names[0] == "heatwave"
     assert sorted(after[1].names) == TRUTH[1][1]
 
 
@@ -136,10 +173,10 @@ def test_search_gives_stock_llavas_probabilities_alone_or_in_a_batch(taught, tmp
     expected = {}
     for name, answer in zip(TRUTH[1][1], blue.answers, strict=True):
         ids, labels = torch.tensor([blue.prompt + answer]), torch.tensor([(-100,) * len(blue.prompt) + answer])
-        expected[name] = (-len(answer) * stock(ids, network.pixels([BLUE]), labels=labels).loss).exp().item()
+        expected[name] = (-len(answer) * stock(ids, **network.pixel_inputs([BLUE]), labels=labels).loss).exp().item()
 
-    assert decoder(network, recipe, [BLUE]).search(3, 20)[0].names == pytest.approx(expected, rel=1e-3)
-    assert decoder(network, recipe, [RED, BLUE, RED]).search(3, 20)[1].names == pytest.approx(expected, rel=1e-3)
+    assert shares(decoder(network, recipe, [BLUE]).search(3, 20)[0]) == pytest.approx(expected, rel=1e-3)
+    assert shares(decoder(network, recipe, [RED, BLUE, RED]).search(3, 20)[1]) == pytest.approx(expected, rel=1e-3)
     assert list(decoder(network, recipe, [BLUE]).search(1, 20)[0].names) == [max(expected, key=expected.get)]
 
 
@@ -158,4 +195,4 @@ def test_lists_are_written_whole_and_never_repeat(taught):
 def test_an_untrained_network_still_stops(build):
     network, recipe = build()
     assert len(decoder(network, recipe, [RED]).search(3, 20)[0].names) <= 3
-    assert decoder(network, recipe, [RED]).complete_lists(20)[0].names == {}
+    assert decoder(network, recipe, [RED]).complete_lists(20)[0].names == []

@@ -1,6 +1,7 @@
 """The packed tree is the same arithmetic as stock Llava on one sequence at a time."""
 
 import copy
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -11,21 +12,22 @@ from transformers import TrainerCallback
 
 from llava_raster.codec import Encoded
 from llava_raster.lora import Adapted
-from llava_raster.packing import pack
+from llava_raster.packing import MIN_BRANCH_WEIGHT, pack
 from llava_raster.template import Conversation
 from llava_raster.training import Lesson, TreeTrainer, collate, summed_loss
 
 RASTER = 99
-EVENTS = [["flooding", "rainstorm", "road icing"], [], ["typhoon"], ["heatwave", "a"], [], ["landslide " * 20, "b"]]
+SOFT = {"heatwave": 0.6, "strong winds": 0.3, "strong winds ahead": 0.2, "strong rainstorm": 0.4}
+EVENTS = [["flooding", "rainstorm", "road icing"], [], ["typhoon"], SOFT, [], ["landslide " * 20, "b"]]
 
 
 def lessons_for(network, recipe):
     codec, random = network.codec(recipe.template), np.random.default_rng(0)
     lessons = []
     for i, events in enumerate(EVENTS):
-        verdict = ("Yes" if events else "No") if recipe.examples.quiet else ""
-        if verdict or events:
-            talk = Conversation("Name the events.", f"day {i} " * (1 + i**2), verdict, recipe.template.answers(events))
+        chance = (0.7 if isinstance(events, dict) else float(bool(events))) if recipe.examples.quiet else None
+        if chance is not None or events:
+            talk = Conversation("Name the events.", f"day {i} " * (1 + i**2), chance, recipe.template.answers(events))
             raster = random.random((3, 28, 28), np.float32)
             lessons.append(Lesson(codec.encode(talk), lambda raster=raster: raster))
     return lessons
@@ -36,14 +38,15 @@ def stock_loss(llava, network, lessons, tail_weight):
     llava.model.language_model.set_attn_implementation("eager")
     total = weights = 0
     for lesson in lessons:
-        prompt, verdict, answers = lesson.tokens.prompt, lesson.tokens.verdict, lesson.tokens.answers
-        heads = [(prompt + verdict, answer[:1], 1) for answer in answers]
-        tails = [(prompt + verdict + answer[:1], answer[1:], tail_weight) for answer in answers]
-        for context, reply, weight in [(prompt, verdict, 1)] * bool(verdict) + heads + tails:
+        prompt, fork, answers = lesson.tokens.prompt, lesson.tokens.prompt + lesson.tokens.bridge, lesson.tokens.answers
+        verdicts = [(prompt, (token,), weight) for token, weight in lesson.tokens.verdicts.items()]
+        heads = [(fork, answer[:1], weight) for answer, weight in answers.items()]
+        tails = [(fork + answer[:1], answer[1:], weight * tail_weight) for answer, weight in answers.items()]
+        for context, reply, weight in verdicts + heads + tails:
             loss = llava(
                 input_ids=torch.tensor([context + reply]),
                 labels=torch.tensor([(-100,) * len(context) + reply]),
-                pixel_values=network.pixels([lesson.draw()]),
+                **network.pixel_inputs([lesson.draw()]),
             ).loss
             total, weights = total + loss * len(reply) * weight, weights + len(reply) * weight
     return total / weights
@@ -68,7 +71,7 @@ def test_a_trainer_step_has_stock_llavas_loss_and_gradients(
         if "lora_B" in key:  # at zero it would leave lora_A without a gradient
             torch.nn.init.normal_(parameter, std=0.02)
     stock = copy.deepcopy(network.llava)
-    expected = stock_loss(stock, network, lessons, {"small": 0.1, "paper": 1}[name])
+    expected = stock_loss(stock, network, lessons, recipe.stage2.tail_weight)
     expected.backward()
 
     steps = []
@@ -129,8 +132,9 @@ tokens = st.lists(st.integers(0, 2), min_size=1, max_size=70).map(tuple)
 examples = st.builds(
     Encoded,
     prompt=st.builds(lambda raster, rest: (5, 6, *raster, *rest), st.sampled_from([(), (RASTER,)]), tokens),
-    verdict=st.sampled_from([(), (7,)]),
-    answers=st.lists(tokens, min_size=1, max_size=3).map(tuple),
+    verdicts=st.sampled_from([{}, {7: 1.0}, {7: 0.25, 8: 0.75}]),
+    bridge=st.sampled_from([(), (7,)]),
+    answers=st.dictionaries(tokens.map(lambda a: (*a, 3)), st.sampled_from([1, 0.25, 0.125]), min_size=1, max_size=5),
 )
 
 
@@ -144,20 +148,25 @@ def test_each_target_is_predicted_from_exactly_its_own_sequence(batch):
         for keys, mask in zip(g["keys"], g["visible"], strict=True)
         for seen in mask[0]
     ]
-    found = []
-    for at, target in zip(row["logits_to_keep"][packed["sources"]], packed["targets"], strict=True):
+    found, sources = Counter(), row["logits_to_keep"][packed["sources"]]
+    for at, target, weight in zip(sources, packed["targets"], packed["weights"], strict=True):
         view = views[layout["order"][at]]
         assert row["position_ids"][0, view].tolist() == list(range(len(view)))
-        found.append((*row["input_ids"][0, view].tolist(), target.item()))
+        found[*row["input_ids"][0, view].tolist(), target.item()] += weight.item()
 
-    expected = [e.prompt + e.verdict for e in batch if e.verdict]
-    expected += [e.prompt + e.verdict + a[: i + 1] for e in batch for a in e.answers for i in range(len(a))]
-    assert sorted(found) == sorted(expected)
+    expected = Counter()
+    for e in batch:
+        expected.update({(*e.prompt, token): weight for token, weight in e.verdicts.items()})
+        for start in {answer[:i] for answer in e.answers for i in range(1, len(answer) + 1)}:
+            own, parent = (sum(w for a, w in e.answers.items() if a[: len(s)] == s) for s in (start, start[:-1]))
+            if len(start) == 1 or parent >= MIN_BRANCH_WEIGHT:
+                expected[e.prompt + e.bridge + start] += own
+    assert found == expected
     assert (row["input_ids"] == RASTER).sum() == sum(e.prompt.count(RASTER) for e in batch)
 
 
 def test_the_task_is_packed_once_and_attention_grows_linearly_with_the_examples():
-    example = Encoded(prompt=(1,) * 110 + (RASTER,) * 576 + (2,) * 90, answers=((3,) * 21,))
+    example = Encoded(prompt=(1,) * 110 + (RASTER,) * 576 + (2,) * 90, answers={(3,) * 21: 1})
 
     def area(count):
         row = pack([example] * count, RASTER)["row"]

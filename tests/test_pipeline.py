@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 
 import cllmate
 from cllmate import InputError
+from cllmate.evaluation.baselines import BASELINES
 from cllmate.events.record import event_lines
 from cllmate.files import exclusive, file_states
 from cllmate.sample import simulate
@@ -34,16 +35,18 @@ def test_a_run_learns_from_the_weather_and_reports_it(trained, simulated):
     f1 = 100 * np.mean([2 * len(ours & true) / (len(ours) + len(true)) for ours, true in pairs])
 
     assert len(predictions) == len(truth)
-    assert list(report["scores"]) == ["model", "top-1 analog", "constant list", "climatology"]
-    assert report["scores"]["model"]["f1"] == pytest.approx(f1)
-    assert f1 > report["scores"]["climatology"]["f1"]
+    assert list(report["scores"]) == ["model", "model, weather shuffled", *BASELINES]
+    assert report["scores"]["model"]["f1"]["value"] == pytest.approx(f1)
+    assert f1 > report["scores"]["climatology"]["f1"]["value"]
+    assert report["differences"]["model, weather shuffled"]["f1"]["low"] > 0
+    assert report["scores"]["model"]["roc_auc"]["low"] > 0.5
     assert f"{f1:.1f}" in (trained / "report.html").read_text()
 
 
 def test_evaluating_the_saved_model_gives_the_runs_report(trained, data, tmp_path):
     cllmate.evaluate(trained / "model", **data, out=tmp_path)
     assert contents(tmp_path) == {name: (trained / name).read_bytes() for name in contents(tmp_path)}
-    assert len(contents(tmp_path)) == 3
+    assert len(contents(tmp_path)) == 4
 
 
 @pytest.mark.parametrize("scope", ["place", "region"])
@@ -71,7 +74,7 @@ def test_nothing_in_the_test_period_changes_what_training_produces(simulated, da
     weather.u10.loc[test_days | {"latitude": 36}] = np.nan
     weather.to_netcdf(tmp_path / "weather.nc")
 
-    overrides = tiny | {"scope": scope, "examples.quiet": 4}
+    overrides = tiny | {"scope": scope, "examples": {"quiet": 4, "soft": 2, "leads": 2}}
     cllmate.train(out=tmp_path / "a", **data, overrides=overrides)
     changed = {"events": tmp_path / "events.jsonl", "weather": tmp_path / "weather.nc"}
     cllmate.train(out=tmp_path / "b", **changed, overrides=overrides)
@@ -84,9 +87,46 @@ def test_the_paper_recipe_runs_with_small_backbones(data, tiny, backbones, tmp_p
     report = cllmate.run("paper", out=tmp_path, **data, overrides=tiny | shrunk)
     (forecast,) = cllmate.forecast(tmp_path / "model", data["weather"]).forecasts
 
-    assert report.scores["model"].f1 > 10
+    assert report.scores["model"]["f1"].value > 10
     assert (forecast.place, forecast.risk) == ("whole region", None)
     assert forecast.events
+
+
+def test_a_model_with_leads_forecasts_each_day_from_the_same_weather(data, simulated, tiny, tmp_path):
+    report = cllmate.run(out=tmp_path, **data, overrides=tiny | {"examples.leads": 3})
+    predicted = json.loads((tmp_path / "predictions.jsonl").read_text().splitlines()[2])
+    issued = date.fromisoformat(predicted["date"]) - timedelta(2)
+    simulated[1].sel(time=slice(str(issued))).to_netcdf(tmp_path / "known.nc")
+    place = predicted["lat"], predicted["lon"]
+    forecasts = cllmate.forecast(tmp_path / "model", tmp_path / "known.nc", place=place).forecasts
+
+    assert [(forecast.lead, forecast.date) for forecast in forecasts] == [(n, issued + timedelta(n)) for n in range(3)]
+    assert forecasts[2].risk == pytest.approx(predicted["risk"], rel=1e-4) != forecasts[0].risk
+    assert report.by_lead[0]["trees"]["roc_auc"].value > report.by_lead[2]["trees"]["roc_auc"].value
+    assert "Lead 2" in (tmp_path / "report.html").read_text()
+
+
+def test_both_tables_come_from_variants_that_lack_what_they_name(data, tiny, backbones, tmp_path):
+    rivals = {"evaluation.llava": str(backbones / "llava"), "evaluation.vlm": str(backbones / "llava")}
+    tables = cllmate.make_tables(out=tmp_path, **data, overrides=tiny | rivals | {"split.test_to": "2020-03-31"})
+    report = json.loads((tmp_path / "report.json").read_text())
+    first, second = tables.split("Table 2")
+
+    def untouched(run, base, part):
+        files = tmp_path / run / "model" / "model.safetensors", backbones / base / "model.safetensors"
+        ours, theirs = (next(w for key, w in load_file(file).items() if part in key) for file in files)
+        return torch.equal(ours, theirs)
+
+    assert all(name in first for name in ("llava-tuning", "untuned VLM", "top-1 analog", "52.6"))
+    assert all(name in second for name in ("no-graph", "no-context", "no-raster", "shuffled"))
+    assert "BERTScore is missing" in second
+    for name in "no-graph", "no-context", "no-raster", "llava-tuning":
+        own = json.loads((tmp_path / name / "report.json").read_text())["scores"]["model"]
+        assert report["scores"][name] == own != report["scores"]["model"]
+    assert untouched("llava-tuning", "llava", "0.mlp.fc1.weight")
+    assert not untouched("llava-tuning", "llava", "linear_1.weight")
+    assert untouched("no-raster", "dinov2", "0.mlp.fc1.weight")
+    assert not untouched("full", "dinov2", "0.mlp.fc1.weight")
 
 
 def test_a_second_run_redoes_only_what_changed(data, tiny, tmp_path, caplog):

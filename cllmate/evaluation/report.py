@@ -1,72 +1,120 @@
-"""The scores of a model and its baselines on the test period, as data, text and a page."""
+"""The scores of a model and its rivals on one period, as data and as text."""
 
-import json
-from importlib.resources import files
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+import re
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
-import jinja2
-
-from cllmate.dataset import Dataset
-from cllmate.errors import InputError
-from cllmate.evaluation.baselines import BASELINES
-from cllmate.evaluation.scores import Scores, score
-from cllmate.files import write_text
+from cllmate.evaluation.bootstrap import Estimate
+from cllmate.periods import Period
 from cllmate.recipes import Recipe
 from llava_raster.settings import Settings
 
-if TYPE_CHECKING:
-    from cllmate.forecaster import Forecaster
+REPORT_JSON, REPORT_HTML = "report.json", "report.html"
 
-REPORT_JSON, REPORT_HTML, PREDICTIONS = "report.json", "report.html", "predictions.jsonl"
-SHOWN_EXAMPLES = 12
+Scores = dict[str, dict[str, Estimate]]  # forecaster -> metric -> score
+
+
+class Metric(NamedTuple):
+    label: str
+    digits: int = 1
+
+    def show(self, estimate: Estimate | None, sign: str = "") -> str:
+        """Such as "20.7 (17.9, 23.4)"."""
+        if not estimate:
+            return "-"
+        value, *ends = (f"{n:{sign}z.{self.digits}f}" for n in dict(estimate).values() if n is not None)
+        return f"{value} ({', '.join(ends)})" if ends else value
+
+
+EVENT_SET = {"precision": Metric("Precision"), "recall": Metric("Recall"), "f1": Metric("F1")}
+PROBABILITY = {
+    "event_brier": Metric("Brier, events", 2),
+    "risk_brier": Metric("Brier, report", 3),
+    "roc_auc": Metric("Risk ROC-AUC", 2),
+    "hit_rate": Metric("Hit rate", 0),
+    "false_alarm_rate": Metric("False-alarm rate", 0),
+}
+CATEGORY = {
+    f"{kind}_{level}": Metric(f"{kind.title()}, {level}")
+    for kind in ("phenomena", "consequences")
+    for level in ("coarse", "fine")
+}
+TEXT = {
+    "bleu1": Metric("BLEU-1"),
+    "bleu2": Metric("BLEU-2"),
+    "rouge1": Metric("ROUGE-1"),
+    "rouge2": Metric("ROUGE-2"),
+    "rouge_l": Metric("ROUGE-L"),
+    "meteor": Metric("METEOR"),
+    "bertscore": Metric("BERTScore"),
+}
+PRINTED_TEXT = {f"printed_{name}": metric for name, metric in TEXT.items()}
+METRICS = EVENT_SET | PROBABILITY | CATEGORY | TEXT | PRINTED_TEXT
+HEADLINE = {name: METRICS[name] for name in ("f1", "roc_auc", "phenomena_coarse", "phenomena_fine")}
+
+
+class Bin(Settings):
+    forecast: float  # the mean probability given
+    observed: float  # the share that happened
+    count: int
+
+
+class EventCounts(Settings):
+    reported: int
+    named: int
+    hits: int
 
 
 class Report(Settings):
+    """The first forecaster is the subject: the model, or else the first predictions file."""
+
     format: Literal[1] = 1
+    period: Period
     simulated: bool
-    examples: dict[str, int]  # with events, in each period
+    examples: int  # with events, at lead 0
+    quiet: int
+    scores: Scores  # at lead 0
+    differences: Scores  # the subject's score less each other forecaster's, with paired intervals
+    by_lead: list[Scores]
+    by_event: dict[str, dict[str, EventCounts]]  # forecaster -> name -> counts, for the most reported names
+    reliability: dict[str, dict[str, list[Bin]]]  # forecaster -> "events" or "report" -> bins
+    threshold: float | None  # the model's, from which its risk counts as raised
+    missing: dict[str, str]  # metric -> why, and the fix
     left_out: dict[str, int]
-    scores: dict[str, Scores]  # "model", then the baselines
     recipe: Recipe
+
+    @property
+    def subject(self) -> str:
+        return next(iter(self.scores))
 
     @property
     def headline(self) -> str:
         split, kind = self.recipe.split, "simulated " if self.simulated else ""
-        period = f"from {split.test_from}" + (f" to {split.test_to}" if split.test_to else "")
-        return f"Event-set scores (%) on {self.examples['test']} {kind}test examples {period}"
+        span = f"from {split.test_from}" + (f" to {split.test_to}" if split.test_to else "")
+        span = span if self.period == "test" else f"before {split.test_from}"
+        return f"{self.examples} {kind}{self.period} examples with events and {self.quiet} quiet ones, {span}"
 
     def table(self) -> str:
-        rows = [f"{name:<15}{s.precision:>10.1f}{s.recall:>8.1f}{s.f1:>7.1f}" for name, s in self.scores.items()]
-        return "\n".join([self.headline, f"{'':<15}{'precision':>10}{'recall':>8}{'F1':>7}", *rows])
+        """The leading scores, as Markdown that also reads well in a terminal."""
+        columns = EVENT_SET | {"roc_auc": METRICS["roc_auc"]}
+        parts = [f"{self.headline} (95% intervals in brackets)", markdown(grid(self.scores, columns))]
+        if lead := self.differences.get("trees", {}).get("f1"):
+            parts.append(f"F1 of {self.subject} less that of the trees: {METRICS['f1'].show(lead, '+')}")
+        return "\n\n".join(parts + [f"{METRICS[name].label} is missing. {fix}" for name, fix in self.missing.items()])
 
 
-def require_test_examples(dataset: Dataset) -> None:
-    if not dataset.with_events("test"):
-        raise InputError(
-            f"No event with weather falls in the test period from {dataset.recipe.split.test_from}. "
-            "Change split.test_from or split.test_to, or use `cllmate train`, which scores nothing."
-        )
+def grid(scores: Scores, metrics: Mapping[str, Metric], sign: str = "") -> list[list[str]]:
+    """A header, and a row for each forecaster that has any of `metrics`."""
+    rows = [
+        [name, *(metric.show(own.get(key), sign) for key, metric in metrics.items())]
+        for name, own in scores.items()
+        if own.keys() & metrics.keys()
+    ]
+    return [["", *(metric.label for metric in metrics.values())], *rows]
 
 
-def write_report(forecaster: "Forecaster", dataset: Dataset, out: Path) -> Report:
-    """Forecast every test example that has events, and write the predictions and both forms of the report."""
-    test = dataset.with_events("test")
-    forecasts = [list(reply.names) for reply in forecaster.replies(test)]
-    baselines = {name: score(fit(dataset)(test), test) for name, fit in BASELINES.items()}
-    report = Report(
-        simulated=forecaster.manifest.simulated,
-        examples={period: len(dataset.with_events(period)) for period in dataset.examples},
-        left_out=dataset.left_out,
-        scores={"model": score(forecasts, test), **baselines},
-        recipe=dataset.recipe,
-    )
-
-    pairs = list(zip(test, forecasts, strict=True))
-    lines = ({"date": str(e.spot.day), **e.spot.centre._asdict(), "events": names} for e, names in pairs)
-    page = jinja2.Template((files(__package__) / "report.html").read_text(encoding="utf-8"), autoescape=True)
-    shown = pairs[:: max(1, len(pairs) // SHOWN_EXAMPLES)][:SHOWN_EXAMPLES]
-    write_text(out / PREDICTIONS, "".join(f"{json.dumps(line, ensure_ascii=False)}\n" for line in lines))
-    write_text(out / REPORT_HTML, page.render(report=report, shown=shown))
-    write_text(out / REPORT_JSON, report.model_dump_json(indent=1))
-    return report
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[re.sub(r"([\\|<\[])", r"\\\1", " ".join(cell.split())) for cell in row] for row in rows]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)

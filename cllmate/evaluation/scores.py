@@ -1,39 +1,29 @@
-"""Event-set precision, recall and F1."""
+"""Scores of the events that a forecaster names, one for each example."""
 
 from collections.abc import Collection, Sequence
-from statistics import fmean, median_low
+from statistics import fmean
 
+from cllmate.calibration import Prediction
 from cllmate.examples import Example
-from llava_raster.settings import Settings
-
-MAX_NAMED = 8  # the longest list that a ranking forecaster may give
-
-Ranking = Sequence[str]  # event names, likeliest first
 
 
-class Scores(Settings):
-    """Percentages, taken for each example on exact names and then averaged."""
-
-    precision: float
-    recall: float
-    f1: float
-
-
-def score(forecasts: Sequence[Collection[str]], examples: Sequence[Example]) -> Scores:
-    """Score forecasts of examples that have events. An empty forecast scores zero."""
-    counts = [
-        (len(set(forecast) & set(example.events)), len(set(forecast)), len(example.events))
-        for forecast, example in zip(forecasts, examples, strict=True)
-    ]
-    return Scores(
-        precision=100 * fmean(hits / max(named, 1) for hits, named, _ in counts),
-        recall=100 * fmean(hits / true for hits, _, true in counts),
-        f1=100 * fmean(2 * hits / (named + true) for hits, named, true in counts),
-    )
+def set_scores(named: Collection[str], true: Collection[str]) -> dict[str, float]:
+    """Precision, recall and F1 on exact names, in percent. An empty forecast scores zero."""
+    named, true = set(named), set(true)
+    hits = 100 * len(named & true)
+    return {
+        "precision": hits / max(len(named), 1),
+        "recall": hits / max(len(true), 1),
+        "f1": 2 * hits / max(len(named) + len(true), 1),
+    }
 
 
-def best_length(rankings: Sequence[Ranking], validation: Sequence[Example], training: Sequence[Example]) -> int:
-    """How many of its ranked events a forecaster should name: the best on validation, else a usual training count."""
-    if not validation:
-        return min(median_low(len(example.events) for example in training), MAX_NAMED)
-    return max(range(1, MAX_NAMED + 1), key=lambda n: score([ranking[:n] for ranking in rankings], validation).f1)
+def event_brier(prediction: Prediction, true: Collection[str]) -> float:
+    """The squared errors of the probabilities, summed over all names. A name that is not given has probability 0."""
+    chances = dict.fromkeys(true, 0.0) | prediction.chances
+    return sum((chance - (name in true)) ** 2 for name, chance in chances.items())
+
+
+def mean_f1(predictions: Sequence[Prediction], examples: Sequence[Example]) -> float:
+    """Over the examples that have events."""
+    return fmean(set_scores(p.events, e.events)["f1"] for p, e in zip(predictions, examples, strict=True) if e.events)

@@ -1,6 +1,5 @@
 """Event files: our event lines, and the JSON that the paper's authors released."""
 
-import json
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,10 +12,10 @@ from cllmate.errors import InputError, explain
 from cllmate.events.record import Event, event_lines, id_text
 from cllmate.files import PathLike, as_paths, write_text
 from cllmate.geography import Box
+from cllmate.records import read_records, with_plain_keys
 
 log = logging.getLogger(__name__)
 
-MAX_BYTES = 500 * 2**20  # about two million events
 KEYS = {*Event.model_fields, "time", "location", "coordinate", "cause", "caused_by", "news_id"}
 
 
@@ -42,7 +41,7 @@ def read_events(path: PathLike) -> list[Event]:
     events, effects = [], defaultdict(list)
     for where, record in _records(file):
         try:
-            record = _with_plain_keys(record)
+            record = with_plain_keys(record, KEYS)
             causes = record.pop("caused_by", [])
             if not isinstance(causes, list):
                 raise ValueError("caused by must be a list of ids")
@@ -59,47 +58,13 @@ def read_events(path: PathLike) -> list[Event]:
 
 
 def _records(file: Path) -> Iterator[tuple[str, Any]]:
-    """Each record, after where to find it. A file is a run of JSON values: records, or lists or id maps of them."""
-    if not file.is_file():
-        raise InputError(f"{file} is not a file. Give event lines (.jsonl) or the authors' event JSON.")
-    if file.stat().st_size > MAX_BYTES:
-        raise InputError(f"{file} is over {MAX_BYTES // 2**20} MB. Keep only your region's events.")
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=lambda _: None)
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-        start, line, counted = 0, 1, 0
-        while (start := json.decoder.WHITESPACE.match(text, start).end()) < len(text):  # type: ignore[attr-defined]
-            line, counted = line + text.count("\n", counted, start), start
-            value, start = decoder.raw_decode(text, start)
-            if isinstance(value, list):
-                yield from ((f"record {i}", record) for i, record in enumerate(value, 1))
-            elif isinstance(value, dict) and any(isinstance(r, dict) for r in value.values()) and not _is_record(value):
-                yield from ((f"event {id}", {"id": id} | r if isinstance(r, dict) else r) for id, r in value.items())
-            elif value != {}:
-                yield f"line {line}", value
-    except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text. Save it as JSON in UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not JSON or JSON Lines ({error}). docs/data.md describes event files.") from None
-
-
-def _is_record(value: dict[str, Any]) -> bool:
-    return "event" in _with_plain_keys(value)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(table := dict(pairs)) < len(pairs):
-        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} comes twice")
-    return table
-
-
-def _with_plain_keys(record: Any) -> dict[str, Any]:
-    """Known keys in one spelling, and no empty values."""
-    if not isinstance(record, dict):
-        raise ValueError(f"{record!r:.60} is not an event record")
-    plain = ((key.strip().lower().replace(" ", "_").replace("-", "_"), key, value) for key, value in record.items())
-    pairs = [(known if known in KEYS else key, value) for known, key, value in plain if value not in (None, "")]
-    return _without_repeats(pairs)
+    """Each record, after where to find it. The authors' file is one map from ids to records."""
+    for where, value in read_records(file, "docs/data.md describes event files."):
+        is_map = isinstance(value, dict) and any(isinstance(record, dict) for record in value.values())
+        if is_map and "event" not in with_plain_keys(value, KEYS):
+            yield from ((f"event {id}", {"id": id} | r if isinstance(r, dict) else r) for id, r in value.items())
+        else:
+            yield where, value
 
 
 def _from_authors(record: dict[str, Any]) -> dict[str, Any]:

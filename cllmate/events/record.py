@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from cllmate.dates import Day
 from cllmate.geography import CheckedBox, Point
+from llava_raster.template import MAX_NAME
 
 
 def tidy(text: str) -> str:
@@ -25,7 +26,7 @@ def id_text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
-Name = Annotated[str, Field(max_length=300), AfterValidator(tidy)]
+Name = Annotated[str, Field(max_length=MAX_NAME), AfterValidator(tidy)]
 Id = Annotated[str, BeforeValidator(id_text)]
 
 

@@ -1,16 +1,16 @@
 """Recipes: every setting of a run, read from TOML into one validated object."""
 
-import tomllib
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from cllmate.dates import Day
 from cllmate.errors import InputError, explain
-from cllmate.files import PathLike
+from cllmate.files import PathLike, read_toml
 from cllmate.geography import CheckedBox
 from llava_raster.processor import RasterStyle
 from llava_raster.settings import Backbones, Settings, Stage
@@ -23,7 +23,7 @@ class Split(Settings):
     test_from: Day | None = None  # by default, the day from which the last 15% of events fall
     test_to: Day | None = None
     validation: float = Field(ge=0, le=0.5)  # share of the weeks before the test period
-    gap_days: int = Field(ge=0, le=3)  # left out of training on each side of a validation week
+    gap_days: int = Field(ge=0, le=14)  # left out of training on each side of a validation week
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -32,11 +32,35 @@ class Split(Settings):
         return self
 
 
+def _names(value: Any) -> Any:
+    """A list as `--set` gives it."""
+    return re.findall(r"[^\s,\"']+", value or "") if value is None or isinstance(value, str) else value
+
+
 class Sampling(Settings):
+    history: int = Field(ge=1, le=7)  # days of weather in: H of the paper's equation 2
+    leads: int = Field(ge=1, le=7)  # days of events out, from the weather's last day on: its F
+    extra: Annotated[tuple[str, ...], BeforeValidator(_names)]  # variables to read beside the picture's three
     window: float = Field(gt=0, le=90)  # degrees a side
     lattice: float = Field(gt=0, le=90)  # degrees between the centres that point events snap to
     quiet: float = Field(ge=0, le=10)  # quiet examples drawn for each event example
+    soft: float = Field(ge=0, le=100)  # examples that the trees label, for each event example
     min_coverage: float = Field(ge=0, le=1)  # share of valid cells below which `forecast` refuses
+
+    @property
+    def channels(self) -> int:
+        return self.history * (3 + len(self.extra))
+
+
+Optional = Annotated[str, BeforeValidator(lambda name: name or "")]  # empty for none, which TOML cannot write
+
+
+class Evaluation(Settings):
+    bertscore: Optional  # the encoder behind BERTScore
+    bertscore_layer: int = Field(ge=1)
+    categories: Optional  # a file of rules to use in place of the built-in ones
+    vlm: Optional  # the untuned vision-language model of `cllmate tables`
+    llava: Optional  # the stock checkpoint from which its LLaVA-based tuning starts
 
 
 class Recipe(Settings):
@@ -50,22 +74,25 @@ class Recipe(Settings):
     model: Backbones
     stage1: Stage
     stage2: Stage
+    evaluation: Evaluation
 
     @model_validator(mode="after")
-    def _trains_the_raster(self) -> Self:
+    def _fits_together(self) -> Self:
         if not self.stage2.epochs:
             raise ValueError("stage2.epochs must be at least 1")
         if self.stage1.tower_lr or self.stage1.projector_lr:
             raise ValueError("stage1 sees no raster, so its tower_lr and projector_lr must be 0")
+        if self.examples.soft and self.template.answer == "list":
+            raise ValueError("one list cannot hold soft labels, so template.answer=list needs examples.soft=0")
         return self
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))
 
 
-def load_recipe(source: PathLike = "small", overrides: Mapping[str, Any] | None = None) -> Recipe:
+def load_recipe(source: PathLike | Recipe = "small", overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Read a built-in recipe or a TOML file, then apply `overrides` such as `{"stage2.epochs": 1}`."""
-    table = _read(source)
+    table, name = (source.model_dump(), "of the model") if isinstance(source, Recipe) else (_read(source), source)
     for key, value in (overrides or {}).items():
         for part in reversed(key.split(".")):
             value = {part: value}
@@ -73,7 +100,7 @@ def load_recipe(source: PathLike = "small", overrides: Mapping[str, Any] | None 
     try:
         return Recipe.model_validate(table)
     except ValidationError as error:
-        raise InputError(f"Recipe {source}: {explain(error)}. docs/recipes.md lists the keys.") from None
+        raise InputError(f"Recipe {name}: {explain(error)}. docs/recipes.md lists the keys.") from None
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -89,10 +116,7 @@ def _read(source: PathLike) -> dict[str, Any]:
     file = BUILT_IN.get(str(source), Path(source))
     if not file.is_file():
         raise InputError(f"There is no recipe {source}. Give a TOML file or one of {', '.join(BUILT_IN)}.")
-    try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not TOML in UTF-8: {error}.") from None
+    table = read_toml(file)
     if not table:
         raise InputError(f"{file} is empty. Put settings in it, or name one of {', '.join(BUILT_IN)}.")
     base = str(table.pop("base", "small"))

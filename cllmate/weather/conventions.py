@@ -1,6 +1,7 @@
 """From the names, units and axes of a daily CF file to ours."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,7 +60,8 @@ class Layer:
         except (OSError, RuntimeError, ValueError) as error:
             raise InputError(f"{self.file} is damaged ({error}). Download or write it again.") from None
         values = (stored * self.factor + self.offset).astype(np.float32)
-        variable = VARIABLES[self.name]
+        if not (variable := VARIABLES.get(self.name)):
+            return values
         impossible = (values < variable.possible[0]) | (values > variable.possible[1])
         if impossible.any():
             raise InputError(
@@ -69,16 +71,18 @@ class Layer:
         return np.maximum(values, 0) if self.name == "tp" else values  # packing leaves slightly negative rain
 
 
-def layers_of(dataset: xr.Dataset, file: Path) -> list[Layer]:
-    """The variables of `dataset` that we know."""
+def layers_of(dataset: xr.Dataset, file: Path, extra: Sequence[str] = ()) -> list[Layer]:
+    """The variables of `dataset` that we know, and those named in `extra`, which keep their units."""
     layers = []
-    for name, variable in VARIABLES.items():
-        arrays = [array for key, array in dataset.data_vars.items() if str(key).lower() in variable.aliases]
+    for name, variable in (dict.fromkeys(extra) | VARIABLES).items():
+        aliases = variable.aliases if variable else (name.lower(),)
+        arrays = [array for key, array in dataset.data_vars.items() if str(key).lower() in aliases]
         if len(arrays) > 1:
             raise InputError(f"{file}: {' and '.join(str(a.name) for a in arrays)} both mean {name}. Keep one.")
         if arrays:
             array = _orient(arrays[0], file)
-            layers.append(Layer(file, name, array, _days(array, file), *_conversion(array, variable, file)))
+            days = _days(array, file)
+            layers.append(Layer(file, name, array, days, *(_conversion(array, variable, file) if variable else (1, 0))))
     if not layers:
         held = ", ".join(map(str, dataset.data_vars)) or "no variables"
         raise InputError(f"{file} holds {held}, and none of {', '.join(VARIABLES)}. Rename its variables to these.")

@@ -28,26 +28,26 @@ BLOCK_DAYS = 32  # read at once, which bounds memory however long the period is
 class Weather:
     """Layers that share a regular grid. They may split the days and the variables between them in any way."""
 
-    def __init__(self, layers: Sequence[Layer]) -> None:
-        self.layers = layers
+    def __init__(self, layers: Sequence[Layer], extra: Sequence[str] = ()) -> None:
+        self.layers, self.channels = layers, [*VARIABLES, *extra]
         self.name = str(layers[0].file) + (" and the files with it" if layers[0].file != layers[-1].file else "")
         self.latitude, self.longitude = (_shared_axis(layers, axis) for axis in ("latitude", "longitude"))
         self.days: list[date] = np.unique(np.concatenate([layer.days for layer in layers])).tolist()
         self._first, self._last = np.array([(layer.days.min(), layer.days.max()) for layer in layers]).T
-        self.variables = [name for name in VARIABLES if any(layer.name == name for layer in layers)]
+        self.variables = [name for name in self.channels if any(layer.name == name for layer in layers)]
 
     @property
     def extent(self) -> Box:
         return Box.parse([self.latitude[-1], self.longitude[0], self.latitude[0], self.longitude[-1]])
 
     def read(self, days: Sequence[date]) -> NDArray[np.float32]:
-        """(days, 4, latitude, longitude) for distinct `days`, with NaN wherever no file has a value."""
+        """(days, channels, latitude, longitude) for distinct `days`, with NaN wherever no file has a value."""
         wanted = np.array(days, "datetime64[D]")
-        block = np.full((len(days), len(VARIABLES), len(self.latitude), len(self.longitude)), np.nan, np.float32)
+        block = np.full((len(days), len(self.channels), len(self.latitude), len(self.longitude)), np.nan, np.float32)
         for layer in compress(self.layers, (self._first <= wanted.max()) & (wanted.min() <= self._last)):
             _, slots, steps = np.intersect1d(wanted, layer.days, assume_unique=True, return_indices=True)
             if steps.size:
-                channel = list(VARIABLES).index(layer.name)
+                channel = self.channels.index(layer.name)
                 known, values = block[slots, channel], layer.read(steps)
                 if (clashes := (abs(known - values) > 0.01).any(axis=(1, 2))).any():
                     raise InputError(
@@ -55,6 +55,9 @@ class Weather:
                         f"{wanted[slots][clashes][0]}. Keep one of them, or start a new store."
                     )
                 block[slots, channel] = np.where(np.isnan(known), values, known)
+        for channel, name in enumerate(self.channels):
+            if (first := self.channels.index(name)) < channel:  # an extra may be one of the four, such as u10
+                block[:, channel] = block[:, first]
         return block
 
     def blocks(self, days: Sequence[date]) -> Iterator[tuple[list[date], NDArray[np.float32]]]:
@@ -66,12 +69,12 @@ class Weather:
 
 
 @contextmanager
-def open_weather(*paths: PathLike, region: Box | None = None) -> Iterator[Weather]:
+def open_weather(*paths: PathLike, region: Box | None = None, extra: Sequence[str] = ()) -> Iterator[Weather]:
     """Open stores, NetCDF files and folders of them as one `Weather`, cropped to `region` if given."""
     with ExitStack() as opened:
         files = [file for path in paths for file in weather_files(Path(path))]
-        layers = [layer for file in files for layer in layers_of(opened.enter_context(_open(file)), file)]
-        yield Weather([_crop(layer, region) for layer in layers] if region else layers)
+        layers = [layer for file in files for layer in layers_of(opened.enter_context(_open(file)), file, extra)]
+        yield Weather([_crop(layer, region) for layer in layers] if region else layers, extra)
 
 
 def weather_files(path: Path) -> list[Path]:

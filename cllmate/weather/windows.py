@@ -1,8 +1,8 @@
-"""The cells of one day within a box: the whole region, or the window around a place."""
+"""The cells of some days within a box: the whole region, or the window around a place."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +11,16 @@ from cllmate.errors import InputError
 from cllmate.geography import Box
 from cllmate.weather.conventions import VARIABLES
 from cllmate.weather.daily import Weather
-from llava_raster.processor import Fields
+from llava_raster.processor import Fields, History
 
 
 def cut_windows(weather: Weather, requests: Sequence[tuple[date, Box]]) -> list[Fields]:
     """The fields of each day and box, in one pass over the weather.
 
-    Boxes of one size give arrays of one shape. A cell is NaN if it lies off the grid or lacks any variable.
+    Boxes of one size give arrays of one shape. A cell is NaN if it lies off the grid or lacks any of the four.
     """
-    if missing := [name for name in VARIABLES if name not in weather.variables]:
-        raise InputError(f"{weather.name}: no {', '.join(missing)}. Add files that hold it; the model needs all four.")
+    if missing := [name for name in weather.channels if name not in weather.variables]:
+        raise InputError(f"{weather.name}: no {', '.join(missing)}. Add files that hold it; the model needs it.")
     by_day = defaultdict(list)
     for i, (day, _) in enumerate(requests):
         by_day[day].append(i)
@@ -29,6 +29,14 @@ def cut_windows(weather: Weather, requests: Sequence[tuple[date, Box]]) -> list[
         for day, fields in zip(days, block, strict=True):
             windows.update({i: _cut(weather, fields, requests[i][1]) for i in by_day[day]})
     return [windows[i] for i in range(len(requests))]
+
+
+def cut_histories(weather: Weather, requests: Sequence[tuple[date, Box]], days: int) -> list[History]:
+    """For each day and box, the fields of the `days` days that end with it. Equal requests share an array."""
+    distinct = list(dict.fromkeys(requests))
+    windows = cut_windows(weather, [(day - timedelta(back), box) for day, box in distinct for back in range(days)])
+    histories = {request: np.stack([windows.pop() for _ in range(days)][::-1]) for request in reversed(distinct)}
+    return [histories[request] for request in requests]
 
 
 def coverage(fields: Fields) -> float:
@@ -47,7 +55,7 @@ def _cut(weather: Weather, fields: Fields, box: Box) -> Fields:
 
     window = fields[:, rows.clip(0, height - 1)[:, None], columns.clip(0, width - 1)]
     on_grid = ((rows >= 0) & (rows < height))[:, None] & (columns >= 0) & (columns < width)
-    return np.where(on_grid & np.isfinite(window).all(axis=0), window, np.float32("nan"))
+    return np.where(on_grid & np.isfinite(window[: len(VARIABLES)]).all(axis=0), window, np.float32("nan"))
 
 
 def _nearest(axis: NDArray[np.float64], start: float, span: float) -> NDArray[np.intp]:

@@ -1,0 +1,93 @@
+"""Predictions as JSON Lines: ours to keep, and any other system's to score."""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from cllmate.calibration import Prediction
+from cllmate.dates import Day
+from cllmate.errors import InputError, explain
+from cllmate.examples import Example
+from cllmate.files import write_text
+from cllmate.geography import Point
+from cllmate.records import read_records, with_plain_keys
+
+log = logging.getLogger(__name__)
+
+PREDICTIONS, QUIET_PREDICTIONS = "predictions.jsonl", "predictions_quiet.jsonl"
+SAME_CENTRE_DEGREES = 0.01
+
+# What one forecaster says of each example of a period, or None where it was not asked.
+Entry = Sequence[Prediction | None]
+
+
+class Line(Prediction):
+    model_config = ConfigDict(extra="ignore")
+
+    date: Day
+    lead: int = 0
+    lat: float | None = Field(None, ge=-90, le=90)
+    lon: float | None = Field(None, ge=-180, le=360)
+
+
+def write_predictions(entry: Entry, examples: Sequence[Example], folder: Path) -> None:
+    """One file for the examples with events, and one for the quiet ones."""
+    lines = {PREDICTIONS: [""], QUIET_PREDICTIONS: [""]}
+    for said, example in zip(entry, examples, strict=True):
+        if said:
+            line = {"date": str(example.spot.day), **example.spot.centre._asdict(), "lead": example.lead}
+            text = json.dumps(line | said.model_dump(exclude_defaults=True), ensure_ascii=False)
+            lines[PREDICTIONS if example.events else QUIET_PREDICTIONS].append(f"{text}\n")
+    for name, texts in lines.items():
+        write_text(folder / name, "".join(texts))
+
+
+def prediction_files(path: Path) -> list[Path]:
+    """The file itself, or those of a run's folder."""
+    return [path / PREDICTIONS, *path.glob(QUIET_PREDICTIONS)] if path.is_dir() else [path]
+
+
+def read_predictions(path: Path, examples: Sequence[Example]) -> Entry:
+    """Match lines to examples by date, lead and centre. The centre may be left out where all examples share one."""
+    slots = defaultdict(list)
+    for i, example in enumerate(examples):
+        slots[example.spot.day, example.lead].append(i)
+    one_place = len({example.spot.centre for example in examples}) == 1
+
+    def slot_of(line: Line) -> int | None:
+        nearby = slots.get((line.date, line.lead), [])
+        if one_place:
+            return min(nearby, default=None)
+        if line.lat is None or line.lon is None:
+            raise ValueError("it needs lat and lon, the centre of its example")
+        apart = Point(line.lat, line.lon).separation([examples[i].spot.centre for i in nearby])
+        return nearby[apart.argmin()] if nearby and apart.min() <= SAME_CENTRE_DEGREES else None
+
+    entry: list[Prediction | None] = [None] * len(examples)
+    unmatched = 0
+    for file in prediction_files(path):
+        for where, record in read_records(file, "docs/evaluation.md describes predictions files."):
+            try:
+                line = Line.model_validate(with_plain_keys(record, Line.model_fields))
+                if (slot := slot_of(line)) is None:
+                    unmatched += 1
+                elif entry[slot]:
+                    raise ValueError("an earlier line is for the same day and place")
+                else:
+                    entry[slot] = line
+            except ValueError as error:
+                cause = explain(error) if isinstance(error, ValidationError) else error
+                raise InputError(f"{file}, {where}: {cause}. Correct or remove that record.") from None
+    if not any(said and example.events for said, example in zip(entry, examples, strict=True)):
+        spot = examples[0].spot
+        raise InputError(
+            f"{path}: none of its {unmatched} lines is for an example with events, such as that of {spot.day} at "
+            f"{spot.centre.lat}, {spot.centre.lon}. Check its dates and centres, and the recipe's scope and split."
+        )
+    if unmatched:
+        log.warning("%s: left out %d lines that match no example", path, unmatched)
+    return entry

@@ -1,0 +1,78 @@
+"""The paper's two tables on the user's data: its baselines (table 1) and its ablations (table 2)."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from cllmate.evaluation.contest import MODEL, SHUFFLED, UNTUNED
+from cllmate.evaluation.paper import published
+from cllmate.evaluation.report import HEADLINE, METRICS, PRINTED_TEXT, TEXT, Report, Scores, grid, markdown
+from cllmate.files import PathLike, write_text
+from cllmate.pipeline import Overrides, data_files, evaluate, run, train
+from cllmate.recipes import load_recipe
+
+log = logging.getLogger(__name__)
+
+LLAVA_TUNING = "llava-tuning"
+ABLATIONS: dict[str, dict[str, object]] = {
+    "no-graph": {"stage1.epochs": 0},
+    "no-context": {"template.context": False},
+    "no-raster": {"template.raster": False},
+}
+
+
+def make_tables(
+    recipe: PathLike = "small",
+    *,
+    out: PathLike,
+    events: PathLike | None = None,
+    weather: PathLike | None = None,
+    sample: bool = False,
+    overrides: Overrides = None,
+) -> str:
+    """Train the recipe and its variants, each in a folder of `out`, and give the tables as Markdown."""
+    folder, overrides, rivals = Path(out), dict(overrides or {}), load_recipe(recipe, overrides).evaluation
+    events, weather = data_files(events, weather, sample, folder)
+    tuning = {"model.llava": rivals.llava or None, "stage1.epochs": 0, "stage2.tower_lr": 0}
+    variants = ABLATIONS | {LLAVA_TUNING: tuning}
+
+    log.info("Run 1 of %d: the whole recipe", 1 + len(variants))
+    train(recipe, out=folder / "full", events=events, weather=weather, overrides=overrides)
+    for number, (name, changes) in enumerate(variants.items(), 2):
+        log.info("Run %d of %d: %s", number, 1 + len(variants), name)
+        changes = overrides | changes | {"evaluation.bertscore": ""}  # it is slow, and is taken for all of them below
+        run(recipe, out=folder / name, events=events, weather=weather, overrides=changes)
+    others = [folder / name for name in variants]
+    report = evaluate(
+        folder / "full" / "model", events=events, weather=weather, out=folder, predictions=others, vlm=rivals.vlm
+    )
+
+    baselines = [MODEL, LLAVA_TUNING, UNTUNED, "trees", "climatology", "constant list", "top-1 analog"]
+    notes = [f"{METRICS[name].label} is missing. {fix}" for name, fix in report.missing.items()]
+    if not rivals.llava:
+        notes.append(f"{LLAVA_TUNING} starts from the recipe's own backbones, as evaluation.llava names no checkpoint.")
+    parts = [
+        f"{report.headline}. 95% intervals are in brackets.",
+        *_table("1: baselines", report, baselines, published("CLLMate", "LLaVA tuning", "top-1 similarity")),
+        *_table("2: ablations", report, [MODEL, *ABLATIONS, SHUFFLED], published("CLLMate", *ABLATIONS)),
+        *notes,
+    ]
+    write_text(folder / "tables.md", text := "\n\n".join(parts) + "\n")
+    return text
+
+
+def _table(title: str, report: Report, names: Sequence[str], paper: Scores) -> list[str]:
+    scores = {name: report.scores[name] for name in names if name in report.scores}
+    leads = [
+        ["Model's lead in F1"],
+        *([METRICS["f1"].show(report.differences.get(n, {}).get("f1"), "+")] for n in scores),
+    ]
+    leading = [row[:2] + lead + row[2:] for row, lead in zip(grid(scores, HEADLINE), leads, strict=True)]
+    return [
+        f"### Table {title}",
+        markdown(leading),
+        "On words:",
+        markdown(grid(scores, TEXT)),
+        "On printed lists, with the paper's rows from its own, larger corpus:",
+        markdown(grid(scores | paper, PRINTED_TEXT)),
+    ]
