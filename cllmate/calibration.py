@@ -14,7 +14,7 @@ from cllmate.examples import Example
 from llava_raster.settings import Settings
 from llava_raster.template import Reply
 
-CANDIDATES = 16  # names to which a ranking forecaster gives a probability
+CANDIDATES = 12  # names to which a ranking forecaster gives a probability
 CAUGHT = 0.8  # share of validation reports whose risk must reach the threshold
 USUAL_LIST = 2  # F1 divides by the true and the forecast count; this stands for the latter when weighing examples
 

@@ -39,7 +39,14 @@ class Forecaster:
     def predict(self, examples: Sequence[Example]) -> list[Prediction]:
         return list(map(self.manifest.calibration, self.replies(examples)))
 
-    def replies(self, examples: Sequence[Example]) -> list[Reply]:
+    def replies_to_score(self, examples: Sequence[Example]) -> list[Reply]:
+        """Like `replies`, but with no search for the names of quiet examples, which no score reads."""
+        said = {
+            kind: iter(self.replies([e for e in examples if bool(e.events) == kind], kind)) for kind in (True, False)
+        }
+        return [next(said[bool(example.events)]) for example in examples]
+
+    def replies(self, examples: Sequence[Example], names: bool = True) -> list[Reply]:
         """What the network says of each example's weather, before calibration."""
         manifest, recipe = self.manifest, self.manifest.recipe
         codec = self.network.codec(recipe.template)
@@ -51,7 +58,9 @@ class Forecaster:
         for i in tqdm(range(0, len(examples), size), "forecasting", unit="batch", delay=2, mininterval=2):
             rasters = [manifest.processor(e.history) for e in examples[i : i + size] if recipe.template.raster]
             decoder = Decoder(self.network, codec, prompts[i : i + size], rasters, verdict=bool(recipe.examples.quiet))
-            if recipe.template.answer == "list":
+            if not names:
+                replies += [Reply(odds, []) for odds in decoder.odds]
+            elif recipe.template.answer == "list":
                 replies += decoder.complete_lists(max_tokens)
             else:
                 replies += decoder.search(CANDIDATES, max_tokens)
@@ -80,7 +89,7 @@ def write_model(network: Network, dataset: Dataset, folder: Path) -> Forecaster:
         saved = _load_network(draft)
 
         if dataset.with_events("validation"):
-            replies = Forecaster(manifest, saved).replies(validation)
+            replies = Forecaster(manifest, saved).replies_to_score(validation)
             calibration = Calibration.fit(replies, validation, dataset.examples["train"])
             rivals = {"model": list(map(calibration, replies)), "climatology": climatology(dataset)(validation)}
             f1 = {name: mean_f1(predictions, validation) for name, predictions in rivals.items()}

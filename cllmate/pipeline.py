@@ -181,10 +181,9 @@ def data_files(
 def _train(dataset: Dataset, weather: PathLike, folder: Path) -> "Forecaster":
     # Imported only now, so that a mistake in the data is reported before torch loads.
     from cllmate.forecaster import write_model
-    from cllmate.soft_labels import soft_examples
     from cllmate.stages import train_network
 
-    network = train_network(dataset, soft_examples(dataset, weather), folder / WORK)
+    network = train_network(dataset, weather, folder / WORK)
     if (folder / MODEL / MANIFEST).exists():  # a report must not outlive the model that it scored
         for name in SCORED:
             (folder / name).unlink(missing_ok=True)

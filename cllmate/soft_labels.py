@@ -25,32 +25,32 @@ SAME_SPELL_DAYS = 2  # half of the examples stay this close to a report, where t
 MIN_CHANCE = 0.005  # of a name, below which it is not taught
 
 
-def soft_examples(dataset: Dataset, weather: PathLike) -> list[tuple[Example, Conversation]]:
-    """Up to `examples.soft` of them for each training report, all on training days."""
+def soft_examples(dataset: Dataset, weather: PathLike, count: int) -> list[tuple[Example, Conversation]]:
+    """Up to `count` of them in random order, all on training days."""
     recipe = dataset.recipe
-    if not recipe.examples.soft:
+    if not count:
         return []
     with open_weather(weather, extra=recipe.examples.extra) as daily:
-        examples = [example for example in examples_at(_spots(dataset), daily, recipe) if coverage(example.fields)]
+        examples = [e for e in examples_at(_spots(dataset, count), daily, recipe) if coverage(e.fields)]
     log.info("Trees label %d more training examples", len(examples))
 
-    labelled = []
+    labelled, branches = [], recipe.template.model_copy(update={"answer": "branches"})
     for example, (chance, names) in zip(examples, Trees(dataset).predict(examples), strict=True):
-        if answers := recipe.template.answers({name: p for name, p in names.items() if p >= MIN_CHANCE}):
+        if answers := branches.answers({name: p for name, p in names.items() if p >= MIN_CHANCE}):
             labelled.append((example, replace(prompt_of(example, recipe), chance=chance, answers=answers)))
     return labelled
 
 
-def _spots(dataset: Dataset) -> list[tuple[Spot, int]]:
+def _spots(dataset: Dataset, count: int) -> list[tuple[Spot, int]]:
     """Distinct spots and leads, shifted from the training reports by some days and by up to half a window."""
     recipe, draw = dataset.recipe, random.Random(dataset.recipe.seed)
     reports = sorted({example.spot for example in dataset.with_events("train")})
     reach = recipe.examples.window / 2 if recipe.scope == "place" else 0
-    spots = set()
-    for _ in range(round(recipe.examples.soft * len(reports))):
+    spots = []
+    for _ in range(count):
         report, days = draw.choice(reports), draw.choice([SAME_SPELL_DAYS, QUIET_WITHIN_DAYS])
         nearby = (report.day + timedelta(offset) for offset in draw.sample(range(-days, days + 1), 2 * days + 1))
         day = next(day for day in nearby if period_of(day, recipe.split) == "train")  # the report's own is one
         centre = Point.at(*(degrees + draw.triangular(-reach, reach) for degrees in report.centre))
-        spots.add((Spot(day, centre), draw.randrange(recipe.examples.leads)))
-    return sorted(spots)
+        spots.append((Spot(day, centre), draw.randrange(recipe.examples.leads)))
+    return list(dict.fromkeys(spots))

@@ -9,6 +9,7 @@ Data flows through the modules in this order:
     attention   each branch of that tree attends to its ancestors
     tower       a pretrained vision model, refitted to rasters
     model       tower, projector and LLM, as transformers' stock Llava
+    alignment   a head start for the tower and the projector
     training    the loss, LoRA and the Trainer
     decoding    search for the likeliest answers
     checkpoint  the network on disk

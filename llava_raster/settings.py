@@ -25,6 +25,16 @@ class Backbones(Settings):
         return [self.llava] if self.llava else [self.llm, self.tower]
 
 
+class Alignment(Settings):
+    """Training of the tower and the projector alone, before stage 2."""
+
+    examples: int = Field(ge=0, le=1_000_000)  # soft-labelled ones to draw; 0 skips it
+    epochs: PositiveInt
+    batch: PositiveInt
+    lr: PositiveFloat  # of the projector and the stem
+    tower_lr: NonNegativeFloat
+
+
 class Stage(Settings):
     """One stage of training: LoRA on the LLM and, at a rate above zero, the tower and the projector."""
 

@@ -53,7 +53,7 @@ class Stem(torch.nn.Module):
 
     def forward(self, embedding: Tensor) -> Tensor:
         with torch.autocast(embedding.device.type, enabled=False):  # the tower casts its pixels to this weight's type
-            return torch.einsum("woyx,oi->wiyx", embedding, self.mix)
+            return torch.einsum("woyx,oi->wiyx", embedding, self.mix).contiguous()
 
 
 def add_stem(tower: PreTrainedModel) -> torch.nn.Parameter:

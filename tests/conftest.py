@@ -142,6 +142,7 @@ def tiny(backbones):
         "stage2.lr": 5e-3,
         "stage2.epochs": 1,
         "examples.soft": 0,
+        "alignment.examples": 0,
         "evaluation.bertscore": "",
     }
 
@@ -161,7 +162,7 @@ def build(tiny):
 @pytest.fixture(scope="session")
 def trained_overrides(tiny, backbones):
     bert = {"evaluation.bertscore": str(backbones / "bert"), "evaluation.bertscore_layer": 1}
-    return tiny | bert | {"stage2.epochs": 6, "stage2.tower_lr": 3e-4, "examples.soft": 5}
+    return tiny | bert | {"alignment.examples": 2000, "stage2.epochs": 3, "stage2.tower_lr": 3e-4, "examples.soft": 5}
 
 
 @pytest.fixture(scope="session")

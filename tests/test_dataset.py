@@ -125,12 +125,12 @@ def test_any_variable_of_the_files_can_be_an_extra(data, simulated, tmp_path):
 
 
 def test_soft_labels_lie_on_training_days_and_follow_the_weather(data):
-    dataset = load_dataset(load_recipe("small", {"examples.soft": 6}), **data)
-    soft = soft_examples(dataset, data["weather"])
+    dataset = load_dataset(load_recipe(), **data)
+    soft = soft_examples(dataset, data["weather"], 3000)
     soft.sort(key=lambda pair: pair[0].fields[3, 5, 5])
     dry, wet = ([talk for _, talk in part] for part in (soft[:200], soft[-50:]))
 
-    assert len(soft) == 6 * len(dataset.with_events("train"))
+    assert len(soft) == 3000
     assert {period_of(example.spot.day, dataset.recipe.split) for example, _ in soft} == {"train"}
     assert np.mean([talk.chance for talk in wet]) > 0.5 > np.mean([talk.chance for talk in dry])
     assert (

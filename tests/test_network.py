@@ -6,6 +6,7 @@ import torch
 from transformers import AutoModel, AutoModelForCausalLM, LlavaForConditionalGeneration
 
 from llava_raster import training
+from llava_raster.alignment import align
 from llava_raster.checkpoint import load_network, save_network
 from llava_raster.decoding import Decoder
 from llava_raster.lora import Adapted
@@ -115,6 +116,25 @@ def test_the_stem_is_a_convolution_before_the_tower_that_folds_into_a_stock_one(
     save_network(network, tmp_path)
     stock = LlavaForConditionalGeneration.from_pretrained(tmp_path)
     torch.testing.assert_close(features(stock, pixels), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_alignment_draws_out_what_the_labels_depend_on_and_leaves_the_llm_alone(build, tmp_path):
+    def contrast():
+        """How much more the raster's tokens change with the channel that tells the label than with another."""
+        probes = np.full((3, 5, 28, 28), 0.5, np.float32)
+        probes[1, 4], probes[2, 3] = 1, 1
+        plain, *changed = network.llava.get_image_features(**network.pixel_inputs(list(probes))).pooler_output
+        telling, other = ((tokens - plain).norm() for tokens in changed)
+        return telling / other
+
+    network, recipe = build(channels=5, alignment={"epochs": 10})
+    llm = {key: weight.clone() for key, weight in network.llava.model.language_model.state_dict().items()}
+    levels = np.random.default_rng(0).random((640, 5, 1, 1), np.float32)
+    examples = [(lambda x=x: np.tile(x, (28, 28)), Conversation("", "", x[4].item(), {" fog": 0.5})) for x in levels]
+    align(network, recipe.alignment, examples, tmp_path, seed=0)
+
+    assert contrast() > 3
+    torch.testing.assert_close(network.llava.model.language_model.state_dict(), llm)
 
 
 def test_a_stock_llava_keeps_its_weights_and_its_chat_format(build, backbones):

@@ -74,7 +74,7 @@ def test_nothing_in_the_test_period_changes_what_training_produces(simulated, da
     weather.u10.loc[test_days | {"latitude": 36}] = np.nan
     weather.to_netcdf(tmp_path / "weather.nc")
 
-    overrides = tiny | {"scope": scope, "examples": {"quiet": 4, "soft": 2, "leads": 2}}
+    overrides = tiny | {"scope": scope, "examples": {"quiet": 4, "soft": 2, "leads": 2}, "alignment.examples": 200}
     cllmate.train(out=tmp_path / "a", **data, overrides=overrides)
     changed = {"events": tmp_path / "events.jsonl", "weather": tmp_path / "weather.nc"}
     cllmate.train(out=tmp_path / "b", **changed, overrides=overrides)
@@ -134,8 +134,8 @@ def test_a_second_run_redoes_only_what_changed(data, tiny, tmp_path, caplog):
 
     def stages_trained(**changes):
         caplog.clear()
-        cllmate.run(out=tmp_path, **data, overrides=tiny | changes)
-        return [message[:6] for message in caplog.messages if "all else is frozen" in message]
+        cllmate.run(out=tmp_path, **data, overrides=tiny | {"split.test_to": "2020-01-31"} | changes)
+        return [message.split(":")[0] for message in caplog.messages if ": training " in message]
 
     assert stages_trained() == ["stage1", "stage2"]
     before, model = file_states(tmp_path / "model", tmp_path / "report.json"), contents(tmp_path / "model")
@@ -144,9 +144,15 @@ def test_a_second_run_redoes_only_what_changed(data, tiny, tmp_path, caplog):
     shutil.rmtree(tmp_path / "model")
     assert stages_trained() == []
     assert contents(tmp_path / "model") == model
-    assert stages_trained(**{"split.test_to": "2020-06-30"}) == []
+    assert stages_trained(**{"split.test_to": "2020-02-15"}) == []
     assert stages_trained(**{"stage2.lr": 1e-3}) == ["stage2"]
     assert stages_trained(**{"stage1.lr": 1e-3}) == ["stage1", "stage2"]
+    assert stages_trained(**{"stage1.lr": 1e-3, "alignment.examples": 100}) == ["alignment", "stage2"]
+    model = contents(tmp_path / "model")
+    shutil.rmtree(next(tmp_path.glob(".cllmate/*/stage2")))
+    shutil.rmtree(tmp_path / "model")
+    assert stages_trained(**{"stage1.lr": 1e-3, "alignment.examples": 100}) == ["stage2"]
+    assert contents(tmp_path / "model") == model
 
 
 def test_stage_two_starts_from_stage_one(data, tiny, backbones, tmp_path):

@@ -50,7 +50,9 @@ class Contest:
     def hold(self, forecaster: "Forecaster | None", out: Path, vlm: str | None = None) -> Report:
         """Ask every forecaster, and write the report and the model's predictions into `out`."""
         dataset, examples = self.dataset, self.examples
-        entries: dict[str, Entry] = {MODEL: forecaster.predict(examples)} if forecaster else {}
+        entries: dict[str, Entry] = {}
+        if forecaster:
+            entries[MODEL] = list(map(forecaster.manifest.calibration, forecaster.replies_to_score(examples)))
         entries |= self.given
         if vlm:
             from cllmate.evaluation.vlm import untuned

@@ -33,7 +33,7 @@ def make_tables(
     """Train the recipe and its variants, each in a folder of `out`, and give the tables as Markdown."""
     folder, overrides, rivals = Path(out), dict(overrides or {}), load_recipe(recipe, overrides).evaluation
     events, weather = data_files(events, weather, sample, folder)
-    tuning = {"model.llava": rivals.llava or None, "stage1.epochs": 0, "stage2.tower_lr": 0}
+    tuning = {"model.llava": rivals.llava or None, "stage1.epochs": 0, "alignment.examples": 0, "stage2.tower_lr": 0}
     variants = ABLATIONS | {LLAVA_TUNING: tuning}
 
     log.info("Run 1 of %d: the whole recipe", 1 + len(variants))

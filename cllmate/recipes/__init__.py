@@ -13,7 +13,7 @@ from cllmate.errors import InputError, explain
 from cllmate.files import PathLike, read_toml
 from cllmate.geography import CheckedBox
 from llava_raster.processor import RasterStyle
-from llava_raster.settings import Backbones, Settings, Stage
+from llava_raster.settings import Alignment, Backbones, Settings, Stage
 from llava_raster.template import Template
 
 BUILT_IN = {file.stem: file for file in sorted(Path(__file__).parent.glob("*.toml"))}
@@ -73,6 +73,7 @@ class Recipe(Settings):
     template: Template
     model: Backbones
     stage1: Stage
+    alignment: Alignment
     stage2: Stage
     evaluation: Evaluation
 
