@@ -50,9 +50,8 @@ def _train(network: Network, vision: torch.nn.ModuleDict, settings: Alignment, e
     pretrained = list(vision.to(device)["tower"].parameters())
     fresh = [*vision["projector"].parameters(), *probe.parameters()]
     fresh += [add_stem(tower)] if tower.config.num_channels > 3 else []
-    optimizer = torch.optim.AdamW(
-        [{"params": pretrained, "lr": settings.tower_lr}, {"params": fresh}], settings.lr, weight_decay=0, fused=True
-    )
+    groups: list[dict[str, object]] = [{"params": pretrained, "lr": settings.tower_lr}, {"params": fresh}]
+    optimizer = torch.optim.AdamW(groups, settings.lr, weight_decay=0, fused=True)
     batches = [batch for _ in range(settings.epochs) for batch in torch.randperm(len(examples)).split(settings.batch)]
     schedule = get_cosine_schedule_with_warmup(optimizer, len(batches) // 10, len(batches))
     for batch in tqdm(batches, "alignment", unit="step", mininterval=2):
