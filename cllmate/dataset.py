@@ -15,7 +15,7 @@ from cllmate.events.record import Event
 from cllmate.examples import Example, examples_at, quiet_spots, reported
 from cllmate.files import PathLike
 from cllmate.graph import CausalGraph
-from cllmate.periods import PERIODS, Period, period_of, resolve
+from cllmate.periods import PERIODS, Period, in_graph, period_of, resolve
 from cllmate.recipes import Recipe
 from cllmate.weather.daily import Weather, open_weather
 from cllmate.weather.windows import coverage
@@ -87,7 +87,7 @@ def build_dataset(recipe: Recipe, events: Sequence[Event], weather: Weather) -> 
         recipe=recipe,
         examples=examples,
         training_events=own_events["train"],
-        graph=CausalGraph.from_events(own_events["train"]),
+        graph=CausalGraph.from_events([event for event in usable if in_graph(event.date, split)]),
         processor=RasterProcessor.fit(recipe.raster, [example.history for example in examples["train"]]),
         left_out=dict(+left_out),
     )
@@ -116,4 +116,4 @@ def _announce(dataset: Dataset) -> None:
         log.info("%s: %d examples with events, %d quiet", period, count, len(examples) - count)
     for what, count in dataset.left_out.items():
         log.info("Left out %d %s", count, what)
-    log.info("Causal graph of the training days: %d events, %d links", len(dataset.graph.effects), dataset.graph.edges)
+    log.info("Causal graph: %d events, %d links", len(dataset.graph.effects), dataset.graph.edges)

@@ -34,6 +34,10 @@ def period_of(day: date, split: Split) -> Period | None:
     return None if any(_validates(other, split.validation) for other in nearby) else "train"
 
 
+def in_graph(day: date, split: Split) -> bool:
+    return split.graph == "all" or period_of(day, split) == "train"
+
+
 def week_of(day: date) -> int:
     """The number of its Monday-to-Sunday week."""
     return (day.toordinal() - 1) // 7

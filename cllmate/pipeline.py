@@ -17,7 +17,7 @@ from cllmate.events.readers import read_events
 from cllmate.files import PathLike, as_paths, exclusive, file_states, fingerprint, require_replaceable, write_text
 from cllmate.graph import CausalGraph
 from cllmate.manifest import MANIFEST, Manifest
-from cllmate.periods import Period, period_of, resolve
+from cllmate.periods import Period, in_graph, resolve
 from cllmate.recipes import load_recipe
 from cllmate.sample import write_sample
 from cllmate.weather.daily import weather_files
@@ -153,7 +153,7 @@ def build_graph(
     if events and not weather and not sample:
         inside = [e for e in read_events(events) if not settings.region or settings.region.contains(e.lat, e.lon)]
         split = resolve(settings.split, [event.date for event in inside])
-        return CausalGraph.from_events([event for event in inside if period_of(event.date, split) == "train"])
+        return CausalGraph.from_events([event for event in inside if in_graph(event.date, split)])
     with TemporaryDirectory() as scratch:
         return load_dataset(settings, *data_files(events, weather, sample, Path(scratch))).graph
 

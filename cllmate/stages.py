@@ -1,4 +1,4 @@
-"""The stages of training: the causal graph as text, the alignment, then raster instructions (paper, section 4)."""
+"""The stages of training: the causal graph as text, the alignment, then raster instructions (paper, section 3.2)."""
 
 import hashlib
 import logging

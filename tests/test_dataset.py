@@ -11,7 +11,7 @@ from PIL import Image
 import cllmate
 from cllmate import InputError
 from cllmate.dataset import load_dataset
-from cllmate.events.record import Event
+from cllmate.events.record import Event, event_lines
 from cllmate.examples import Spot, quiet_spots, reported
 from cllmate.geography import Point
 from cllmate.periods import period_of
@@ -124,13 +124,23 @@ def test_any_variable_of_the_files_can_be_an_extra(data, simulated, tmp_path):
         load_dataset(recipe, **data)
 
 
+@pytest.mark.parametrize("with_weather", [True, False])
+def test_the_graph_has_the_test_periods_links_only_on_request(simulated, data, tmp_path, with_weather):
+    late = [event(name, date(2020, 1, 2), 36, -152, causes=["mist"]) for name in ("fog", "mist")]
+    (tmp_path / "events.jsonl").write_text(event_lines(simulated[0] + late))
+    given = {"events": tmp_path / "events.jsonl", "weather": data["weather"] if with_weather else None}
+    honest = {"split.test_from": "2020-01-01"}
+    assert "fog" not in cllmate.build_graph(**given, overrides=honest).effects
+    assert cllmate.build_graph(**given, overrides=honest | {"split.graph": "all"}).effects["fog"] == {"mist": 1}
+
+
 def test_soft_labels_lie_on_training_days_and_follow_the_weather(data):
     dataset = load_dataset(load_recipe(), **data)
     soft = soft_examples(dataset, data["weather"], 3000)
     soft.sort(key=lambda pair: pair[0].fields[3, 5, 5])
     dry, wet = ([talk for _, talk in part] for part in (soft[:200], soft[-50:]))
 
-    assert 2900 < len(soft) <= 3000  # a few windows fall where the weather is missing
+    assert 2900 < len(soft) <= 3000
     assert {period_of(example.spot.day, dataset.recipe.split) for example, _ in soft} == {"train"}
     assert np.mean([talk.chance for talk in wet]) > 0.5 > np.mean([talk.chance for talk in dry])
     assert (

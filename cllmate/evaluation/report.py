@@ -92,6 +92,7 @@ class Report(Settings):
         split, kind = self.recipe.split, "simulated " if self.simulated else ""
         span = f"from {split.test_from}" + (f" to {split.test_to}" if split.test_to else "")
         span = span if self.period == "test" else f"before {split.test_from}"
+        span += ", whose causal links the model has seen" if split.graph == "all" else ""
         return f"{self.examples} {kind}{self.period} examples with events and {self.quiet} quiet ones, {span}"
 
     def table(self) -> str:

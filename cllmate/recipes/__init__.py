@@ -24,6 +24,7 @@ class Split(Settings):
     test_to: Day | None = None
     validation: float = Field(ge=0, le=0.5)  # share of the weeks before the test period
     gap_days: int = Field(ge=0, le=14)  # left out of training on each side of a validation week
+    graph: Literal["training", "all"] = "training"  # whose links stage 1 learns; all, as in the paper, leaks the test
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
