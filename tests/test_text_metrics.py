@@ -31,7 +31,7 @@ def test_bleu_and_rouge_count_words():
 
 def test_a_wrong_list_scores_only_as_printed_and_an_empty_one_never(backbones):
     wrong = scored(["fog"], ["hail"])
-    assert (wrong["bleu1"], wrong["printed_bleu1"]) == pytest.approx((0, 80))
+    assert (wrong["bleu1"], wrong["printed_bleu1"]) == pytest.approx((0, 100 * 2 / 3))  # the two brackets
     assert set(scored([], ["hail"], TextMetrics(str(backbones / "bert"), 1)).values()) == {0}
 
 

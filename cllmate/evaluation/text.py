@@ -1,6 +1,5 @@
 """The paper's text metrics, in percent for each example (section 4.1.3)."""
 
-import json
 import re
 import warnings
 from collections import defaultdict
@@ -71,7 +70,8 @@ def _words(names: list[str]) -> str:
 
 
 def _printed(names: list[str]) -> str:
-    return json.dumps(names, ensure_ascii=False) if names else ""
+    """With no quotes, which as two more tokens a name would outweigh the names."""
+    return f"[{', '.join(names)}]" if names else ""
 
 
 def _each(score: Callable[[str, str], float]) -> Scorer:
