@@ -134,7 +134,7 @@ def train(out: str, **arguments: Any) -> None:
 @click.option("--predictions", metavar="PATH", multiple=True, help="Another system's predictions, or a run's folder.")
 @click.option("--vlm", metavar="NAME", help="Also ask this vision-language model, untuned.")
 @click.option("--period", type=click.Choice(["test", "validation"]), default="test", help="Tune on validation.")
-@click.option("--recipe", metavar="RECIPE", help="What makes the examples if there is no MODEL. By default, small.")
+@click.option("--recipe", metavar="RECIPE", help="What makes the examples if there is no MODEL or run folder.")
 @set_option
 def evaluate(out: str, **arguments: Any) -> None:
     """Score the model folder MODEL, or predictions, beside the baselines."""

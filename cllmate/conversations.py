@@ -13,17 +13,18 @@ MARKER = "raster_scale.json"
 
 
 def write_conversations(dataset: Dataset, folder: Path) -> None:
-    """Write `stage1.json`, one JSON file a period, `images/`, and the scale and recipe that made them."""
+    """Write `stage1.json`, each period's conversations and list of examples, `images/`, the scale and the recipe."""
     recipe = dataset.recipe
     with replacing_folder(folder, MARKER) as draft:
         (draft / "images").mkdir()
         graph = enumerate(dataset.graph.conversations())
         files = {"stage1": [record for i, talk in graph for record in _records(f"graph_{i}", talk)]}
         for period, examples in dataset.examples.items():
-            files[period] = []
+            files[period], files[f"{period}_examples"] = [], []
             for i, example in enumerate(examples):
                 name = f"{period}_{i}_{example.spot.day}"
                 picture(dataset.processor(example.history)).save(draft / (image := f"images/{name}.png"))
+                files[f"{period}_examples"].append(example.key | {"image": image, "reported": example.events})
                 files[period] += _records(
                     name, conversation_of(example, recipe), image if recipe.template.raster else None
                 )

@@ -39,6 +39,11 @@ class Example:
         """The latest weather."""
         return self.history[0]
 
+    @property
+    def key(self) -> dict[str, object]:
+        """What a line of predictions finds it by."""
+        return {"date": str(self.spot.day), **self.spot.centre._asdict(), "lead": self.lead}
+
 
 def area_of(centre: Point, recipe: Recipe) -> Box:
     assert recipe.region, "the recipe must be resolved"

@@ -28,6 +28,8 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 
 def write_text(file: Path, text: str) -> None:
+    if file.is_dir():
+        raise InputError(f"{file} is a folder, and a file has to go there. Choose another --out.")
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f".{file.name}.{os.getpid()}.draft")
     try:

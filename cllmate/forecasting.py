@@ -88,8 +88,8 @@ def _day(asked: datetime.date | str | None, weather: Weather, history: int) -> d
     except ValueError as error:
         raise InputError(f"--date: {error}.") from None
     if day not in weather.days:
-        span = f"{len(weather.days)} days from {weather.days[0]} to {weather.days[-1]}"
-        raise InputError(f"{weather.name}: no weather for {day}, only for {span}. Choose one of those.")
+        nearest = min(weather.days, key=lambda known: abs(known - day))
+        raise InputError(f"{weather.name}: no weather for {day}. Add it, or choose another: the nearest is {nearest}.")
     if lacking := sorted({day - datetime.timedelta(back) for back in range(history)}.difference(weather.days)):
         raise InputError(f"{weather.name}: no weather for {lacking[-1]}. The model reads {history} days, so add it.")
     return day
@@ -122,6 +122,7 @@ def _notes(manifest: Manifest, day: datetime.date) -> list[str]:
     notes.append("The events are what the model expects supposing that something is reported, however low the risk.")
     if recipe.examples.quiet:
         notes.append("Risk: how many times likelier than usual for the place and season a report is.")
+        notes.append("It measures news and not danger, so a low risk is no all-clear.")
     if recipe.template.answer == "branches":
         notes.append("Percentages: the chance that a report names the event in just these words.")
     if f1 := manifest.validation_f1:

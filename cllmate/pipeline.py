@@ -95,7 +95,8 @@ def evaluate(
 ) -> Report:
     """Score a saved model, other systems' `predictions` and an untuned `vlm`, as far as given, beside the baselines.
 
-    The model's recipe, or else `recipe`, makes the examples. The baselines learn from its training days.
+    The examples follow the model's recipe, or else `recipe`, or else that of the first run among `predictions`. The
+    baselines learn from its training days.
     """
     files, folder = _by_name(as_paths(predictions)), Path(out)
     if not model and not files and not vlm:
@@ -107,7 +108,9 @@ def evaluate(
     written = {(folder / name).resolve() for name in SCORED if model}
     if any(file.resolve() in written for path in files.values() for file in prediction_files(path)):
         raise InputError(f"The predictions in {folder} are an input, and would be overwritten. Choose another --out.")
-    settings = load_recipe(Manifest.read(model).recipe if model else recipe or "small", overrides)
+    runs = (path / MODEL for path in files.values() if (path / MODEL / MANIFEST).exists())
+    source = model or (None if recipe else next(runs, None))
+    settings = load_recipe(Manifest.read(source).recipe if source else recipe or "small", overrides)
     from cllmate.evaluation.contest import Contest
 
     contest = Contest(load_dataset(settings, events, weather), period, files)
@@ -153,7 +156,12 @@ def build_graph(
     if events and not weather and not sample:
         inside = [e for e in read_events(events) if not settings.region or settings.region.contains(e.lat, e.lon)]
         split = resolve(settings.split, [event.date for event in inside])
-        return CausalGraph.from_events([event for event in inside if in_graph(event.date, split)])
+        if not (known := [event for event in inside if in_graph(event.date, split)]):
+            raise InputError(
+                f"{events} has no event on a training day before {split.test_from}. "
+                "Set a later split.test_from, or split.graph=all for the graph of every day."
+            )
+        return CausalGraph.from_events(known)
     with TemporaryDirectory() as scratch:
         return load_dataset(settings, *data_files(events, weather, sample, Path(scratch))).graph
 

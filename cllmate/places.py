@@ -17,8 +17,8 @@ def locate(place: str | tuple[float, float], known: Sequence[Place]) -> tuple[st
     """The name and point of "LAT,LON", a pair of numbers, or a place among the `known` ones of the training events."""
     try:
         typed = tidy(place) if isinstance(place, str) else "{:f},{:f}".format(*place)
-    except ValueError as error:
-        raise InputError(f"--place: {error}.") from None
+    except (ValueError, TypeError, IndexError):
+        raise InputError(f"--place {place!r:.60} is not one name or one pair of latitude and longitude.") from None
     if match := COORDINATES.fullmatch(typed):
         lat, lon = (
             -abs(float(n)) if side in ("s", "w") else float(n) for n, side in (match.group(1, 2), match.group(3, 4))

@@ -91,6 +91,7 @@ def test_files_as_people_save_them_read_the_same(write, text):
         (json.dumps(LINE | {"event": " "}), "no name"),
         (json.dumps(LINE | {"event": "\x1b[2J"}), "control characters"),
         (json.dumps(LINE | {"end_date": "2019-01-01"}), "before date"),
+        (json.dumps(LINE | {"box": [10, 30, 12, 32]}), "outside box"),
         (json.dumps(LINE | {"format": 2}), "format"),
         (json.dumps({"5": AUTHORS["1"] | {"coordinate": "110, 20, 115, 25"}}), "event 5.*south, west, north, east"),
     ],

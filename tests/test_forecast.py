@@ -109,7 +109,12 @@ def test_places_are_read_as_people_type_them(typed, point):
 
 @pytest.mark.parametrize(
     ("typed", "message"),
-    [("new", "new york or new delhi"), ("shangai city", "try shanghai"), ("121,31", "latitude first")],
+    [
+        ("new", "new york or new delhi"),
+        ("shangai city", "try shanghai"),
+        ("121,31", "latitude first"),
+        (["new york", "new delhi"], "not one name"),
+    ],
 )
 def test_an_unclear_place_is_never_guessed(typed, message):
     with pytest.raises(InputError, match=message):

@@ -71,6 +71,33 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, text, message):
         read(tmp_path, text)
 
 
+def test_a_line_for_another_place_counts_only_where_the_example_is_the_whole_region(tmp_path, caplog):
+    (file := tmp_path / "other.jsonl").write_text(CLEAN.replace("}", ', "probs": {}}'))
+    with pytest.raises(InputError, match="none of its 1 lines"):
+        read_predictions(file, EXAMPLES[:1])
+    assert read_predictions(file, EXAMPLES[:1], whole_region=True)[0].events == ["heavy rain"]
+    assert "not reading the keys probs" in caplog.text
+
+
+def test_a_runs_folder_is_scored_on_its_own_split(trained, data, tmp_path):
+    report = cllmate.evaluate(**data, out=tmp_path, predictions=trained)
+    own = json.loads((trained / "report.json").read_text())["scores"]["model"]
+    assert report.model_dump()["scores"][report.subject] == own
+
+
+def test_the_datasets_list_of_examples_is_all_that_another_system_needs(data, tiny, tmp_path):
+    cllmate.write_dataset(out=tmp_path / "dataset", **data, overrides=tiny)
+    examples = json.loads((tmp_path / "dataset" / "test_examples.json").read_text())
+    lines = [example | {"events": example["reported"], "risk": len(example["reported"])} for example in examples]
+    files = {tmp_path / "whole.json": lines, tmp_path / "short.json": lines[:-1]}
+    for file, own in files.items():
+        file.write_text(json.dumps(own))
+    report = cllmate.evaluate(**data, out=tmp_path, predictions=list(files), overrides=tiny)
+
+    assert (report.scores["whole"]["f1"].value, report.scores["whole"]["roc_auc"].value) == (100, 1)
+    assert report.left_out["risks by short, so that none of its risks is scored"] == 1
+
+
 def test_predictions_are_scored_without_a_model_and_absent_lines_score_zero(simulated, data, tiny, tmp_path):
     truth = {}
     for event in simulated[0]:

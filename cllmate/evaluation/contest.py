@@ -45,7 +45,8 @@ class Contest:
         if taken := {MODEL, SHUFFLED, UNTUNED, *BASELINES}.intersection(files or {}):
             raise InputError(f"Predictions cannot go by {taken.pop()!r}, which the report uses. Rename the file.")
         self.categories = Categories(dataset.recipe.evaluation.categories)
-        self.given = {name: read_predictions(path, self.examples) for name, path in (files or {}).items()}
+        whole_region = dataset.recipe.scope == "region"
+        self.given = {name: read_predictions(path, self.examples, whole_region) for name, path in (files or {}).items()}
 
     def hold(self, forecaster: "Forecaster | None", out: Path, vlm: str | None = None) -> Report:
         """Ask every forecaster, and write the report and the model's predictions into `out`."""
@@ -96,6 +97,9 @@ class Contest:
             if absent := sum(e.events != () and not said for said, e in zip(entry, self.examples, strict=True)):
                 log.warning("%s has no line for %d examples with events, which score zero", name, absent)
                 left_out[f"examples with events by {name}, on which it scores zero"] = absent
+            if 0 < (riskless := sum(not said or said.risk is None for said in entry)) < len(entry):
+                log.warning("%s has no risk for %d examples, so its risk is not scored", name, riskless)
+                left_out[f"risks by {name}, so that none of its risks is scored"] = riskless
         return Report(
             period=self.period,
             simulated=self.dataset.simulated,

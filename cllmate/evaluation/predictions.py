@@ -39,8 +39,7 @@ def write_predictions(entry: Entry, examples: Sequence[Example], folder: Path) -
     lines = {PREDICTIONS: [""], QUIET_PREDICTIONS: [""]}
     for said, example in zip(entry, examples, strict=True):
         if said:
-            line = {"date": str(example.spot.day), **example.spot.centre._asdict(), "lead": example.lead}
-            text = json.dumps(line | said.model_dump(exclude_defaults=True), ensure_ascii=False)
+            text = json.dumps(example.key | said.model_dump(exclude_defaults=True), ensure_ascii=False)
             lines[PREDICTIONS if example.events else QUIET_PREDICTIONS].append(f"{text}\n")
     for name, texts in lines.items():
         write_text(folder / name, "".join(texts))
@@ -51,16 +50,15 @@ def prediction_files(path: Path) -> list[Path]:
     return [path / PREDICTIONS, *path.glob(QUIET_PREDICTIONS)] if path.is_dir() else [path]
 
 
-def read_predictions(path: Path, examples: Sequence[Example]) -> Entry:
-    """Match lines to examples by date, lead and centre. The centre may be left out where all examples share one."""
+def read_predictions(path: Path, examples: Sequence[Example], whole_region: bool = False) -> Entry:
+    """Match lines to examples by date, lead and, unless each example is the `whole_region`, centre."""
     slots = defaultdict(list)
     for i, example in enumerate(examples):
         slots[example.spot.day, example.lead].append(i)
-    one_place = len({example.spot.centre for example in examples}) == 1
 
     def slot_of(line: Line) -> int | None:
         nearby = slots.get((line.date, line.lead), [])
-        if one_place:
+        if whole_region:
             return min(nearby, default=None)
         if line.lat is None or line.lon is None:
             raise ValueError("it needs lat and lon, the centre of its example")
@@ -68,11 +66,12 @@ def read_predictions(path: Path, examples: Sequence[Example]) -> Entry:
         return nearby[apart.argmin()] if nearby and apart.min() <= SAME_CENTRE_DEGREES else None
 
     entry: list[Prediction | None] = [None] * len(examples)
-    unmatched = 0
+    unmatched, unread = 0, set()
     for file in prediction_files(path):
         for where, record in read_records(file, "docs/evaluation.md describes predictions files."):
             try:
-                line = Line.model_validate(with_plain_keys(record, Line.model_fields))
+                line = Line.model_validate(record := with_plain_keys(record, Line.model_fields))
+                unread |= record.keys() - Line.model_fields.keys()
                 if (slot := slot_of(line)) is None:
                     unmatched += 1
                 elif entry[slot]:
@@ -86,8 +85,11 @@ def read_predictions(path: Path, examples: Sequence[Example]) -> Entry:
         spot = examples[0].spot
         raise InputError(
             f"{path}: none of its {unmatched} lines is for an example with events, such as that of {spot.day} at "
-            f"{spot.centre.lat}, {spot.centre.lon}. Check its dates and centres, and the recipe's scope and split."
+            f"{spot.centre.lat}, {spot.centre.lon}. Check its dates, centres and leads against the list of examples "
+            "that `cllmate dataset` writes."
         )
     if unmatched:
         log.warning("%s: left out %d lines that match no example", path, unmatched)
+    if unread:
+        log.warning("%s: not reading the keys %s", path, ", ".join(sorted(unread)))
     return entry

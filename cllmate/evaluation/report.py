@@ -29,7 +29,7 @@ class Metric(NamedTuple):
 EVENT_SET = {"precision": Metric("Precision"), "recall": Metric("Recall"), "f1": Metric("F1")}
 PROBABILITY = {
     "event_brier": Metric("Brier, events", 2),
-    "risk_brier": Metric("Brier, report", 3),
+    "risk_brier": Metric("Brier, risk", 3),
     "roc_auc": Metric("Risk ROC-AUC", 2),
     "hit_rate": Metric("Hit rate", 0),
     "false_alarm_rate": Metric("False-alarm rate", 0),
@@ -98,7 +98,8 @@ class Report(Settings):
     def table(self) -> str:
         """The leading scores, as Markdown that also reads well in a terminal."""
         columns = EVENT_SET | {"roc_auc": METRICS["roc_auc"]}
-        parts = [f"{self.headline} (95% intervals in brackets)", markdown(grid(self.scores, columns))]
+        brackets = "" if self.scores[self.subject]["f1"].low is None else " (95% intervals in brackets)"
+        parts = [self.headline + brackets, markdown(grid(self.scores, columns))]
         if lead := self.differences.get("trees", {}).get("f1"):
             parts.append(f"F1 of {self.subject} less that of the trees: {METRICS['f1'].show(lead, '+')}")
         return "\n\n".join(parts + [f"{METRICS[name].label} is missing. {fix}" for name, fix in self.missing.items()])

@@ -53,6 +53,8 @@ class Event(BaseModel):
             raise ValueError("the event has no name")
         if self.end_date and self.end_date < self.date:
             raise ValueError("end_date is before date")
+        if self.box and not self.box.contains(self.lat, self.lon):
+            raise ValueError("lat and lon lie outside box, which is south, west, north, east")
         return self
 
     @property

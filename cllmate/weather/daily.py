@@ -124,5 +124,8 @@ def _shared_axis(layers: Sequence[Layer], axis: str) -> NDArray[np.float64]:
     for layer in layers:
         other = layer.array[axis].to_numpy()
         if other.shape != values.shape or not np.allclose(other, values, atol=10 * TOLERANCE, rtol=0):
-            raise InputError(f"{layer.file} and {layers[0].file} differ in {axis}. Regrid one, or keep them apart.")
+            raise InputError(
+                f"{layer.file} and {layers[0].file} differ in {axis}. "
+                "Ingest both with the same --region, regrid one, or keep them apart."
+            )
     return values
