@@ -140,7 +140,7 @@ def test_soft_labels_lie_on_training_days_and_follow_the_weather(data):
     soft.sort(key=lambda pair: pair[0].fields[3, 5, 5])
     dry, wet = ([talk for _, talk in part] for part in (soft[:200], soft[-50:]))
 
-    assert 2900 < len(soft) <= 3000
+    assert len(soft) == 3000 - 4  # this seed draws four days before the weather starts
     assert {period_of(example.spot.day, dataset.recipe.split) for example, _ in soft} == {"train"}
     assert np.mean([talk.chance for talk in wet]) > 0.5 > np.mean([talk.chance for talk in dry])
     assert (
