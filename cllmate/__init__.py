@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cllmate.downloads import download_era5 as download_era5
+    from cllmate.downloads import download_events as download_events
+    from cllmate.downloads import download_ifs as download_ifs
     from cllmate.errors import InputError as InputError
     from cllmate.evaluation.tables import make_tables as make_tables
     from cllmate.events.readers import convert_events as convert_events
@@ -14,10 +17,13 @@ if TYPE_CHECKING:
     from cllmate.pipeline import run as run
     from cllmate.pipeline import train as train
     from cllmate.pipeline import write_dataset as write_dataset
-    from cllmate.weather.store import ingest as ingest
+    from cllmate.weather.ingest import ingest as ingest
 
 # Loaded on first use, so that `cllmate --help` waits for neither xarray nor torch.
 _HOMES = {
+    "download_era5": "downloads",
+    "download_events": "downloads",
+    "download_ifs": "downloads",
     "InputError": "errors",
     "make_tables": "evaluation.tables",
     "convert_events": "events.readers",
@@ -28,7 +34,7 @@ _HOMES = {
     "run": "pipeline",
     "train": "pipeline",
     "write_dataset": "pipeline",
-    "ingest": "weather.store",
+    "ingest": "weather.ingest",
 }
 __all__ = list(_HOMES)
 

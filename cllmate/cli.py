@@ -1,5 +1,7 @@
 """The command line, which parses, calls and prints."""
 
+import atexit
+import gc
 import logging
 import os
 from collections.abc import Callable
@@ -11,6 +13,7 @@ import click
 import cllmate
 
 Command = Callable[..., None]
+WEATHER = "A store, or a file, folder or glob that `cllmate ingest` reads."
 FORMATS = {"table": "table", "json": "to_json", "csv": "to_csv", "geojson": "to_geojson"}
 
 
@@ -29,6 +32,7 @@ class Commands(click.Group):
 @click.version_option(package_name="cllmate")
 def main() -> None:
     """Forecast weather events in words from weather rasters."""
+    atexit.register(gc.freeze)  # or Python spends a third of a second collecting what is about to go anyway
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     for package in "cllmate", "llava_raster":
         logging.getLogger(package).handlers = [logging.StreamHandler()]
@@ -51,7 +55,7 @@ def recipe_and_data(command: Command) -> Command:
     arguments = [
         click.argument("recipe", default="small"),
         click.option("--events", metavar="PATH", help="Event lines, or the authors' event JSON."),
-        click.option("--weather", metavar="PATH", help="A store, a daily NetCDF file or a folder of them."),
+        click.option("--weather", metavar="PATH", help=WEATHER),
         click.option("--sample", is_flag=True, help="Use the built-in simulated region instead."),
         set_option,
     ]
@@ -74,7 +78,7 @@ def run(out: str, **arguments: Any) -> None:
 
 @main.command()
 @click.argument("model")
-@click.option("--weather", metavar="PATH", required=True, help="A store, a daily NetCDF file or a folder of them.")
+@click.option("--weather", metavar="PATH", required=True, help=WEATHER)
 @click.option("--date", metavar="DAY", help="The day whose weather is read, as YYYY-MM-DD. By default, the last.")
 @click.option("--place", metavar="NAME|LAT,LON", help="By default, the five places most reported in training.")
 @click.option("--format", "form", type=click.Choice(list(FORMATS), case_sensitive=False), default="table")
@@ -87,9 +91,52 @@ def forecast(form: str, **arguments: Any) -> None:
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--out", metavar="STORE.zarr", required=True, help="A new store, or one to add to.")
 @click.option("--region", metavar="S,W,N,E", help="Keep only this box.")
+@click.option("--from", "start", metavar="DAY", help="The first day to keep.")
+@click.option("--to", "end", metavar="DAY", help="The last day to keep.")
+@click.option("--extra", metavar="NAME", multiple=True, help="Keep this variable too.")
+@click.option("--rain", metavar="KIND", help="What daily rain is, when asked: total, hourly-mean, sampled-3h or -6h.")
+@click.option("--replace", is_flag=True, help="Prefer these files to what the store has for the same days.")
 def ingest(**arguments: Any) -> None:
-    """Put daily CF NetCDF files into a zarr store."""
+    """Add the days of weather files to a zarr store.
+
+    A FILE is NetCDF, GRIB, zarr (local or a URL), or a zip, folder or glob of them: hourly or daily, analysed or
+    forecast.
+    """
     click.echo(f"Store: {cllmate.ingest(**arguments)}")
+
+
+@main.group()
+def download() -> None:
+    """Fetch the authors' events, ERA5 or the latest IFS forecast. Run again, it resumes."""
+
+
+@download.command("events")
+@click.option("--out", metavar="FILE", default="dataset_cllmate.json", show_default=True)
+def download_events(out: str) -> None:
+    """Fetch the event file that the paper's authors released."""
+    click.echo(f"Events: {cllmate.download_events(out)}")
+
+
+@download.command("era5")
+@click.option("--out", metavar="STORE.zarr", required=True, help="A new store, or one to add to.")
+@click.option("--region", metavar="S,W,N,E", required=True)
+@click.option("--from", "start", metavar="DAY", required=True)
+@click.option("--to", "end", metavar="DAY", help="By default, a week ago.")
+def download_era5(**arguments: Any) -> None:
+    """Fetch daily ERA5 from the Climate Data Store, with your token in ~/.cdsapirc."""
+    click.echo(f"Store: {cllmate.download_era5(**arguments)}")
+
+
+@download.command("ifs")
+@click.option("--out", metavar="STORE.zarr", required=True, help="A new store, or one to add to.")
+@click.option("--model", metavar="MODEL", help="Take the region and the days of history from this model.")
+@click.option("--region", metavar="S,W,N,E", help="By default, the model's or the store's.")
+@click.option("--days", type=int, default=10, show_default=True, help="Days of forecast.")
+@click.option("--history", type=int, help="Days of weather that a forecast reads. By default, the model's or 2.")
+@click.option("--source", default="ecmwf", show_default=True, help="Or aws, azure, google or a mirror's URL.")
+def download_ifs(**arguments: Any) -> None:
+    """Fetch the latest 00Z run of ECMWF's open IFS forecast."""
+    click.echo(f"Store: {cllmate.download_ifs(**arguments)}")
 
 
 @main.command()

@@ -17,6 +17,7 @@ from cllmate.files import PathLike
 from cllmate.graph import CausalGraph
 from cllmate.periods import PERIODS, Period, in_graph, period_of, resolve
 from cllmate.recipes import Recipe
+from cllmate.weather.climate import Climate
 from cllmate.weather.daily import Weather, open_weather
 from cllmate.weather.windows import coverage
 from llava_raster.processor import RasterProcessor
@@ -43,14 +44,14 @@ class Dataset:
         return [example for example in self.examples[period] if example.events]
 
 
-def load_dataset(recipe: Recipe, events: PathLike, weather: PathLike) -> Dataset:
-    """Build the examples of an event file and a weather store, file or folder."""
+def load_dataset(recipe: Recipe, events: PathLike, weather: PathLike, climate: Climate | None = None) -> Dataset:
+    """Build the examples of an event file and some weather, on the grid of a model's `climate` if one is given."""
     with open_weather(weather, extra=recipe.examples.extra) as daily:
-        return build_dataset(recipe, read_events(events), daily)
+        return build_dataset(recipe, read_events(events), climate.matched(daily) if climate else daily)
 
 
 def build_dataset(recipe: Recipe, events: Sequence[Event], weather: Weather) -> Dataset:
-    region, days = recipe.region or weather.extent, set(weather.days)
+    region, days = recipe.region or weather.grid.extent, set(weather.days)
     inside = [event for event in events if region.contains(event.lat, event.lon)]
     usable = [event for event in inside if event.date in days]
     if not usable:

@@ -7,6 +7,10 @@ class InputError(Exception):
     """Something is wrong with a file, a setting or an argument. The message names it, the cause and the fix."""
 
 
+def missing_extra(job: str, extra: str, error: ImportError) -> InputError:
+    return InputError(f'{job} needs a package that is missing ({error}). In the clone, run: pip install ".[{extra}]"')
+
+
 def explain(error: ValidationError) -> str:
     """Pydantic's findings in one line."""
     findings = []

@@ -1,8 +1,10 @@
 """Files on disk. A kill cannot leave a write half done, and a write never replaces a folder of the user's own."""
 
+import ctypes
 import hashlib
 import os
 import shutil
+import sys
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -39,21 +41,30 @@ def write_text(file: Path, text: str) -> None:
         draft.unlink(missing_ok=True)
 
 
-def require_replaceable(folder: Path, marker: str) -> None:
+def require_replaceable(folder: Path, marker: str | None = None) -> None:
     """Refuse a `folder` that has content but no `marker`, the file that shows it to be ours."""
-    if folder.exists() and not (folder / marker).exists() and (folder.is_file() or any(folder.iterdir())):
+    ours = marker and (folder / marker).exists()
+    if folder.exists() and not ours and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and CLLMate did not write it. Move it, or choose another --out.")
 
 
 @contextmanager
 def exclusive(path: Path) -> Iterator[None]:
-    """Be the only process that writes `path`."""
+    """Be the only process that writes `path`. It may be nested."""
     try:
-        lock = FileLock(path.with_name(f".{path.name}.lock")).acquire(blocking=False)
+        lock = FileLock(path.with_name(f".{path.name}.lock"), is_singleton=True).acquire(blocking=False)
     except Timeout:
         raise InputError(f"Another process is writing {path}. Wait for it, or choose another --out.") from None
     with lock:
+        if (held := current(path)) != path:
+            held.rename(path)
         yield
+
+
+def current(path: Path) -> Path:
+    """`path`, or where it lies if a kill fell between the two renames of `replacing_folder`."""
+    previous = path.parent / f".{path.name}.previous"
+    return previous if not path.exists() and previous.exists() else path
 
 
 @contextmanager
@@ -62,20 +73,26 @@ def replacing_folder(folder: Path, marker: str) -> Iterator[Path]:
     folder = folder.resolve()
     draft, previous = (folder.with_name(f".{folder.name}.{role}") for role in ("draft", "previous"))
     with exclusive(folder):
-        if previous.exists() and not folder.exists():  # a kill fell between the two renames below
-            previous.rename(folder)
         require_replaceable(folder, marker)
         for leftover in draft, previous:
             shutil.rmtree(leftover, ignore_errors=True)
         draft.mkdir()
         try:
             yield draft
-            if folder.exists():
-                folder.rename(previous)
-            draft.rename(folder)
-            shutil.rmtree(previous, ignore_errors=True)
+            if not _exchange(draft, folder):
+                if folder.exists():
+                    folder.rename(previous)
+                draft.rename(folder)
+                shutil.rmtree(previous, ignore_errors=True)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Swap two folders in one step, which Linux can do on local disks and Python has no call for."""
+    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    at_cwd, exchange = -100, 2
+    return renameat2 is not None and renameat2(at_cwd, bytes(one), at_cwd, bytes(other), exchange) == 0
 
 
 def fingerprint(*parts: object) -> str:

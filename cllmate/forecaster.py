@@ -17,6 +17,7 @@ from cllmate.evaluation.scores import mean_f1
 from cllmate.examples import Example, conversation_of, prompt_of
 from cllmate.files import PathLike, replacing_folder
 from cllmate.manifest import MANIFEST, Manifest, places_of
+from cllmate.weather.climate import Climate
 from llava_raster.checkpoint import load_network, save_network
 from llava_raster.decoding import Decoder
 from llava_raster.model import Network
@@ -67,7 +68,7 @@ class Forecaster:
         return replies
 
 
-def write_model(network: Network, dataset: Dataset, folder: Path) -> Forecaster:
+def write_model(network: Network, dataset: Dataset, climate: Climate, folder: Path) -> Forecaster:
     """Save a trained network, and calibrate it on validation with the weights as they were saved."""
     recipe, training, validation = dataset.recipe, dataset.with_events("train"), dataset.examples["validation"]
     codec = network.codec(recipe.template)
@@ -76,6 +77,7 @@ def write_model(network: Network, dataset: Dataset, folder: Path) -> Forecaster:
         recipe=recipe,
         simulated=dataset.simulated,
         processor=dataset.processor,
+        climate=climate,
         answer_tokens=max(map(len, answers)),
         calibration=Calibration.fit([], [], dataset.examples["train"]),
         validation_f1={},

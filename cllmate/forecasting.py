@@ -3,18 +3,21 @@
 import datetime
 import logging
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cllmate.bulletin import Bulletin, Forecast, ForecastEvent
-from cllmate.dates import parse_day
+from cllmate.dates import day_option
 from cllmate.errors import InputError
 from cllmate.examples import Example, Spot, area_of, examples_at
 from cllmate.files import PathLike
 from cllmate.geography import Point
 from cllmate.manifest import Manifest
 from cllmate.places import locate
+from cllmate.weather.conventions import VARIABLES
 from cllmate.weather.daily import Weather, open_weather
+from cllmate.weather.layer import ANALYSIS, moment
 from cllmate.weather.windows import coverage
 
 if TYPE_CHECKING:
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 DEFAULT_PLACES = 5
+COARSE = 3  # times the step of the training grid
 
 
 def forecast(
@@ -37,12 +41,13 @@ def forecast(
     """
     manifest = Manifest.read(model) if isinstance(model, str | os.PathLike) else model.manifest
     recipe, targets = manifest.recipe, _targets(manifest, place)
-    with open_weather(weather, extra=recipe.examples.extra) as daily:
-        day = _day(date, daily, recipe.examples.history)
+    with open_weather(weather, extra=recipe.examples.extra) as given:
+        day, daily = _day(date, given, recipe.examples.history), manifest.climate.matched(given)
         today = examples_at([(Spot(day, centre), 0) for centre in targets.values()], daily, recipe)
+        doubt = manifest.climate.doubt_about_rain(daily, day)
     asked = [
         (name, replace(example, spot=Spot(day + datetime.timedelta(lead), example.spot.centre), lead=lead))
-        for name, example in _well_covered(dict(zip(targets, today, strict=True)), manifest, daily.name).items()
+        for name, example in _well_covered(dict(zip(targets, today, strict=True)), manifest, given).items()
         for lead in range(recipe.examples.leads)
     ]
 
@@ -60,11 +65,11 @@ def forecast(
             coverage=coverage(example.fields),
             risk=said.risk,
             events=[ForecastEvent(event=event, probability=said.probabilities.get(event)) for event in said.events],
-            caution=_caution(example.spot.centre, manifest),
+            caution=" ".join(filter(None, [doubt, *_cautions(example, given, manifest)])) or None,
         )
         for (name, example), said in zip(asked, forecaster.predict([example for _, example in asked]), strict=True)
     ]
-    return Bulletin(forecasts=forecasts, notes=_notes(manifest, day))
+    return Bulletin(forecasts=forecasts, notes=[_provenance(given, day), *_notes(manifest, day)])
 
 
 def _targets(manifest: Manifest, place: str | tuple[float, float] | None) -> dict[str, Point]:
@@ -83,10 +88,7 @@ def _targets(manifest: Manifest, place: str | tuple[float, float] | None) -> dic
 
 
 def _day(asked: datetime.date | str | None, weather: Weather, history: int) -> datetime.date:
-    try:
-        day = weather.days[-1] if asked is None else parse_day(asked)
-    except ValueError as error:
-        raise InputError(f"--date: {error}.") from None
+    day = day_option("--date", asked) or weather.days[-1]
     if day not in weather.days:
         nearest = min(weather.days, key=lambda known: abs(known - day))
         raise InputError(f"{weather.name}: no weather for {day}. Add it, or choose another: the nearest is {nearest}.")
@@ -95,23 +97,36 @@ def _day(asked: datetime.date | str | None, weather: Weather, history: int) -> d
     return day
 
 
-def _well_covered(examples: dict[str, Example], manifest: Manifest, source: str) -> dict[str, Example]:
+def _well_covered(examples: dict[str, Example], manifest: Manifest, weather: Weather) -> dict[str, Example]:
     needed = manifest.recipe.examples.min_coverage
     shares = {name: min(map(coverage, example.history)) for name, example in examples.items()}
     sparse = {name: share for name, share in shares.items() if share < needed or not share}
     shortfall = ", ".join(f"{share:.0%} of the area of {name}" for name, share in sparse.items())
     if len(sparse) == len(examples):
-        raise InputError(f"{source}: weather for {shortfall}, and a forecast needs {needed:.0%}. Give more of it.")
+        raise InputError(
+            f"{weather.name} ({weather.grid.extent.label()}): weather for {shortfall}, and a forecast needs "
+            f"{needed:.0%}. Give weather there, or choose a place where training had some."
+        )
     if sparse:
         log.warning("Left out places with too little weather: %s", shortfall)
     return {name: example for name, example in examples.items() if name not in sparse}
 
 
-def _caution(centre: Point, manifest: Manifest) -> str | None:
-    area = area_of(centre, manifest.recipe)
-    if any(area.contains(*place.point) for place in manifest.places):
-        return None
-    return "No training event was reported in this area, so a low risk here means little."
+def _cautions(example: Example, weather: Weather, manifest: Manifest) -> Iterator[str]:
+    """The ways in which the example is unlike those of training."""
+    area = area_of(example.spot.centre, manifest.recipe)
+    if not any(area.contains(*place.point) for place in manifest.places):
+        yield "No training event was reported in this area, so a low risk here means little."
+    if beyond := manifest.processor.beyond_training(example.history):
+        yield f"The weather here is {' and '.join(beyond)} than any that the model learned from, and it may miss that."
+    if (step := weather.grid.steps[0]) > COARSE * (trained := manifest.climate.grid.steps[0]):
+        yield f"The weather has a cell every {step:.3g} degrees and training had {trained:.3g}, so peaks are lost."
+
+
+def _provenance(weather: Weather, day: datetime.date) -> str:
+    origins = {weather.plans[name][day].origin for name in VARIABLES}
+    issues = {"an analysis" if o.issued == ANALYSIS else f"the {o.source} run of {moment(o.issued)}" for o in origins}
+    return f"The weather of {day} is from {' and '.join(sorted(issues))}."
 
 
 def _notes(manifest: Manifest, day: datetime.date) -> list[str]:

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BeforeValidator
 
+from cllmate.errors import InputError
+
 TOLERANCE = 1e-4  # degrees, above the rounding of float32 coordinates
 
 
@@ -74,6 +76,13 @@ class Box(NamedTuple):
 
     def label(self) -> str:
         return f"{Point.at(self.south, self.west).label(1)} to {Point.at(self.north, self.east).label(1)}"
+
+
+def region_option(value: Any) -> Box | None:
+    try:
+        return None if value is None else Box.parse(value)
+    except ValueError as error:
+        raise InputError(f"--region: {error}.") from None
 
 
 CheckedBox = Annotated[Box, BeforeValidator(Box.parse)]

@@ -13,6 +13,7 @@ from cllmate.events.record import Event
 from cllmate.files import PathLike
 from cllmate.geography import Point
 from cllmate.recipes import Recipe
+from cllmate.weather.climate import Climate
 from llava_raster.processor import RasterProcessor
 from llava_raster.settings import Settings
 
@@ -30,6 +31,7 @@ class Manifest(Settings):
     recipe: Recipe
     simulated: bool
     processor: RasterProcessor
+    climate: Climate
     answer_tokens: int  # in the longest training answer
     calibration: Calibration
     validation_f1: dict[str, float]  # of the model and of climatology; empty if the recipe holds nothing out

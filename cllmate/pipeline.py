@@ -20,7 +20,9 @@ from cllmate.manifest import MANIFEST, Manifest
 from cllmate.periods import Period, in_graph, resolve
 from cllmate.recipes import load_recipe
 from cllmate.sample import write_sample
-from cllmate.weather.daily import weather_files
+from cllmate.weather.climate import Climate
+from cllmate.weather.daily import open_weather
+from cllmate.weather.sources import weather_files
 
 if TYPE_CHECKING:
     from cllmate.forecaster import Forecaster
@@ -45,7 +47,7 @@ def run(
     settings = load_recipe(recipe, overrides)
     with _run_folder(out) as folder:
         events, weather = data_files(events, weather, sample, folder)
-        inputs = settings, version("cllmate"), file_states(events, *weather_files(Path(weather)))
+        inputs = settings, version("cllmate"), file_states(events), file_states(*weather_files(weather)) or weather
         done = folder / WORK / "done"
 
         def state() -> str:
@@ -111,9 +113,10 @@ def evaluate(
     runs = (path / MODEL for path in files.values() if (path / MODEL / MANIFEST).exists())
     source = model or (None if recipe else next(runs, None))
     settings = load_recipe(Manifest.read(source).recipe if source else recipe or "small", overrides)
+    climate = Manifest.read(model).climate if model else None
     from cllmate.evaluation.contest import Contest
 
-    contest = Contest(load_dataset(settings, events, weather), period, files)
+    contest = Contest(load_dataset(settings, events, weather, climate), period, files)
     if not model:
         return contest.hold(None, folder, vlm)
     from cllmate.forecaster import Forecaster
@@ -191,8 +194,12 @@ def _train(dataset: Dataset, weather: PathLike, folder: Path) -> "Forecaster":
     from cllmate.forecaster import write_model
     from cllmate.stages import train_network
 
+    region, test_from = dataset.recipe.region, dataset.recipe.split.test_from
+    assert region and test_from
+    with open_weather(weather) as daily:
+        climate = Climate.of(daily, region, test_from)
     network = train_network(dataset, weather, folder / WORK)
     if (folder / MODEL / MANIFEST).exists():  # a report must not outlive the model that it scored
         for name in SCORED:
             (folder / name).unlink(missing_ok=True)
-    return write_model(network, dataset, folder / MODEL)
+    return write_model(network, dataset, climate, folder / MODEL)

@@ -1,6 +1,7 @@
 """Temperature, wind speed and precipitation as the red, green and blue of a picture (paper, section 3.2.1)."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Literal, Self
 
 import numpy as np
@@ -55,6 +56,12 @@ class RasterProcessor(Settings):
         return cls(
             style=style, low=np.nanmin(low, 0).tolist(), high=np.nanmax(high, 0).tolist(), neutral=neutral.tolist()
         )
+
+    def beyond_training(self, history: History) -> list[str]:
+        """How the latest day's picture leaves the training range, as "colder", "hotter", "windier" or "wetter"."""
+        least, most, _, _ = _summary(self.style.levels(history[:1])[0, :3])
+        beyond = [least[0] < self.low[0], *(most > self.high[:3])]
+        return list(compress(["colder", "hotter", "windier", "wetter"], beyond))
 
     def __call__(self, history: History) -> Raster:
         """Scale to [0, 1], pad to a square and resize. Values beyond the training range saturate."""

@@ -94,6 +94,40 @@ def test_too_little_weather_is_refused(forecaster, simulated, tmp_path):
     }
 
 
+def test_a_forecast_from_a_finer_grid_is_that_of_the_training_grid(forecaster, data, simulated, tmp_path):
+    weather = simulated[1].sel(time=slice("2020-08-01", "2020-08-10"))
+    weather.interp(latitude=np.arange(44, 27.9, -0.25), longitude=np.arange(-160, -143.9, 0.25)).to_netcdf(
+        tmp_path / "fine.nc"
+    )
+    weather.isel(latitude=slice(None, None, 4), longitude=slice(None, None, 4)).to_netcdf(tmp_path / "coarse.nc")
+    usual, fine, coarse = (
+        cllmate.forecast(forecaster, file, "2020-08-10", "midvale").forecasts[0]
+        for file in (data["weather"], tmp_path / "fine.nc", tmp_path / "coarse.nc")
+    )
+    assert fine.risk == pytest.approx(usual.risk, rel=0.1)
+    assert (fine.events[0].event, fine.caution) == (usual.events[0].event, None)
+    assert "a cell every 2 degrees" in coarse.caution
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "mark"),
+    [("tp", 24, "Check its units"), ("tp", 1 / 24, "Check its units"), ("u10", 4, "windier than any")],
+)
+def test_weather_unlike_that_of_training_is_marked(forecaster, simulated, tmp_path, name, factor, mark):
+    weather = simulated[1].sel(time=slice("2020-07-01", "2020-08-10")).copy(deep=True)
+    weather[name].values *= factor
+    weather.to_netcdf(tmp_path / "odd.nc")
+    stormiest = str(abs(weather.u10[1:]).sel(latitude=36, longitude=-152).idxmax().dt.date.item())
+    assert mark in cllmate.forecast(forecaster, tmp_path / "odd.nc", stormiest, "midvale").table()
+
+
+def test_weather_of_another_region_is_refused(forecaster, simulated, tmp_path):
+    weather = simulated[1].isel(time=[-2, -1])
+    weather.assign_coords(longitude=weather.longitude + 100).to_netcdf(tmp_path / "atlantic.nc")
+    with pytest.raises(InputError, match=r"atlantic.nc \(28.0N 60.0W.*0% of the area"):
+        cllmate.forecast(forecaster, tmp_path / "atlantic.nc")
+
+
 def test_a_missing_day_of_history_is_refused(forecaster, data):
     with pytest.raises(InputError, match=r"no weather for 2017-12-31.*reads 2 days"):
         cllmate.forecast(forecaster, data["weather"], "2018-01-01")
@@ -127,7 +161,7 @@ def test_an_unclear_place_is_never_guessed(typed, message):
         ("forecast {model} --weather {weather} --date 1999-01-01", "no weather for 1999-01-01"),
         ("forecast {model} --weather {weather} --place -10,20", "outside the model's region"),
         ("forecast {out} --weather {weather}", "is not a model"),
-        ("forecast {model} --weather {events}", "not a whole NetCDF file"),
+        ("forecast {model} --weather {events}", "not a weather file"),
         ("run --out {out} --events {events}", "both --events and --weather"),
         ("run medium --out {out} --sample", "no recipe medium"),
         ("run --out {out} --sample --set epochs", "KEY=VALUE"),

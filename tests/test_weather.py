@@ -1,14 +1,16 @@
-"""Daily files, the store and windows."""
+"""Daily files, grids and windows."""
 
 from datetime import date
 
 import numpy as np
 import pytest
 import xarray as xr
+from hourly import stored
 
 from cllmate import InputError, ingest
 from cllmate.geography import Box, Point
 from cllmate.weather.daily import open_weather
+from cllmate.weather.grid import Grid
 from cllmate.weather.windows import coverage, cut_windows
 
 DAY = date(2020, 1, 1)
@@ -35,10 +37,6 @@ def save(tmp_path):
     return save
 
 
-def stored(store):
-    return xr.open_zarr(store, consolidated=False, chunks=None).load()
-
-
 def window(file, box, day=DAY):
     with open_weather(file) as daily:
         return cut_windows(daily, [(day, box)])[0]
@@ -55,6 +53,11 @@ SPELLINGS = {
     "stamped at noon": lambda w: w.assign_coords(time=w.time + np.timedelta64(12, "h")),
     "celsius": lambda w: with_attributes(w, "t2m", w.t2m - 273.15, units="degC"),
     "metres": lambda w: with_attributes(w, "tp", w.tp / 1000, units="m", cell_methods="time: sum"),
+    "fahrenheit": lambda w: with_attributes(w, "t2m", (w.t2m - 273.15) * 1.8 + 32, units="degrees F"),
+    "knots": lambda w: with_attributes(w, "u10", w.u10 * 3600 / 1852, units="knots"),
+    "standard names": lambda w: with_attributes(w, "t2m", standard_name="air_temperature").rename(t2m="warmth"),
+    "beside the maximum": lambda w: w.assign(tasmax=(w.t2m + 5).assign_attrs(standard_name="air_temperature")),
+    "no leap days": lambda w: w.convert_calendar("noleap"),
     "a flux": lambda w: with_attributes(w, "tp", w.tp / 86400, units="kg m-2 s-1"),
 }
 
@@ -67,15 +70,16 @@ def test_every_spelling_of_a_file_gives_the_same_store(save, tmp_path, spelling)
 
 
 FAULTS = {
-    "several time steps a day": lambda w: w.assign_coords(time=w.time[0].data + np.arange(40).astype("m8[h]")),
-    "one time step a month": lambda w: w.isel(time=[0, 31]),
-    "one moment of each day": lambda w: with_attributes(w, "t2m", cell_methods="time: maximum"),
+    "one day a month": lambda w: w.isel(time=[0, 31]),
+    "the day's extreme": lambda w: with_attributes(w, "t2m", cell_methods="time: maximum"),
     "has the units 'furlongs'": lambda w: with_attributes(w, "tp", units="furlongs"),
-    "whole day's sum": lambda w: with_attributes(w, "tp", units="m"),
+    "--rain total or --rain hourly-mean": lambda w: with_attributes(w, "tp", units="m"),
     "which no weather does": lambda w: with_attributes(w, "t2m", w.t2m - 273.15, units="K"),
     "none of t2m": lambda w: w[["t2m"]].rename(t2m="d2m"),
     "evenly spaced": lambda w: w.isel(longitude=[0, 1, 5]),
-    "one field a day": lambda w: w.expand_dims(member=[1, 2]),
+    "Keep one member": lambda w: w.expand_dims(member=[1, 2]),
+    "only one time step": lambda w: w.isel(time=[0]),
+    "standard calendar": lambda w: w.assign_coords(time=np.arange(40)),
     "no time axis": lambda w: w.isel(time=0, drop=True),
 }
 
@@ -94,50 +98,32 @@ def test_a_truncated_file_is_refused(save, tmp_path):
         ingest(file, tmp_path / "store.zarr")
 
 
-def test_a_store_grows_by_days_and_variables_in_any_order(save, tmp_path):
-    whole, store = weather(), tmp_path / "store.zarr"
-    late = save(whole[["t2m", "tp"]].isel(time=slice(20, None)), "late.nc")
-    ingest(late, store)
-    assert set(stored(store)) == {"t2m", "tp"}
-    ingest([save(whole[["u10", "v10"]], "wind.nc"), save(whole.isel(time=slice(25)), "early.nc"), late], store)
-    xr.testing.assert_allclose(stored(store), whole)
-
-
-@pytest.mark.parametrize(
-    ("other", "cause"),
-    [
-        (lambda w: with_attributes(w, "tp", w.tp + 1, units="mm"), "different tp"),
-        (lambda w: w.isel(latitude=[0, 1]), "differ in"),
-    ],
-)
-def test_files_that_clash_with_a_store_leave_it_whole(save, tmp_path, other, cause):
-    store = ingest(save(weather()), tmp_path / "store.zarr")
-    with pytest.raises(InputError, match=cause):
-        ingest(save(other(weather()), "other.nc"), store)
-    xr.testing.assert_allclose(stored(store), weather())
-
-
-def test_a_kill_while_a_store_is_swapped_loses_nothing(save, tmp_path):
-    store = ingest(save(weather().isel(time=slice(20))), tmp_path / "store.zarr")
-    store.rename(tmp_path / ".store.zarr.previous")
-    ingest(save(weather().isel(time=slice(20, None)), "late.nc"), store)
-    xr.testing.assert_allclose(stored(store), weather())
-
-
-def test_a_users_own_folder_is_never_replaced(save, tmp_path):
-    weather().to_zarr(tmp_path / "mine.zarr", consolidated=False)
-    with pytest.raises(InputError, match="CLLMate did not write it"):
-        ingest(save(weather(days=2)), tmp_path / "mine.zarr")
-    assert stored(tmp_path / "mine.zarr").sizes["time"] == 40
-
-
 def test_a_region_crops_across_the_date_line(save, tmp_path):
-    file = save(weather(days=1, longitude=range(-180, 180)))
+    file = save(weather(days=2, longitude=range(-180, 180)))
     store = stored(ingest(file, tmp_path / "store.zarr", region="11,178,12,-179"))
     assert store.latitude.values.tolist() == [12, 11]
     np.testing.assert_allclose(store.v10[0, 0], [17.8, 17.9, 18, 18.1])
     with pytest.raises(InputError, match="no grid of cells within"):
         ingest(file, tmp_path / "other.zarr", region="50,0,60,10")
+
+
+@pytest.mark.parametrize("step", [0.25, 0.1, 1, 2.5])
+def test_regridding_keeps_a_slope_whatever_the_step_and_across_the_date_line(step):
+    source = Grid.orient(np.arange(30, -0.01, -step), np.arange(160, 200.01, step))[0]
+    target = Grid.orient(np.arange(20, 9.9, -0.5), np.arange(-185, -174.9, 0.5))[0]
+    source_slope, target_slope = (
+        np.add.outer(np.multiply(grid.latitude, 2), grid.longitude) for grid in (source, target)
+    )
+    np.testing.assert_allclose(source.regridder(target)(source_slope), target_slope, atol=1e-3)
+
+
+def test_a_coarser_grid_gets_all_the_rain_of_a_cloudburst_and_nothing_beyond_the_edge():
+    fine, coarse = (Grid.orient(np.arange(0, end, step), np.arange(0, 5, step))[0] for end, step in [(5, 0.25), (9, 1)])
+    rain = np.zeros(fine.shape, np.float32)
+    rain[10, 7] = 160
+    averaged = fine.regridder(coarse)(rain)
+    assert np.nansum(averaged) == pytest.approx(160 / 16)
+    assert np.isnan(averaged[:4]).all()
 
 
 def test_a_window_is_centred_and_north_up(save):
@@ -150,7 +136,7 @@ def test_a_window_is_centred_and_north_up(save):
 @pytest.mark.parametrize("longitude", [range(360), range(-180, 180)])
 @pytest.mark.parametrize(("centre", "expected"), [(0, [35.9, 0, 0.1]), (-180, [17.9, 18, 18.1])])
 def test_windows_cross_both_seams(save, longitude, centre, expected):
-    fields = window(save(weather(days=1, longitude=longitude)), Point(12, centre).window(2))
+    fields = window(save(weather(days=2, longitude=longitude)), Point(12, centre).window(2))
     np.testing.assert_allclose(fields[2, 0], expected)
 
 

@@ -1,131 +1,134 @@
-"""Daily weather on one grid, read lazily from a store or from NetCDF files."""
+"""Daily weather on one grid, read as it is needed from a store or from any files that `ingest` takes."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field
 from datetime import date
-from itertools import compress
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
-import xarray as xr
-from numpy.typing import NDArray
 
 from cllmate.errors import InputError
 from cllmate.files import PathLike
-from cllmate.geography import TOLERANCE, Box
-from cllmate.weather.conventions import VARIABLES, Layer, layers_of
+from cllmate.geography import Box
+from cllmate.weather.accumulation import with_intervals
+from cllmate.weather.conventions import VARIABLES
+from cllmate.weather.days import MIN_STAMPS, Day, listed, plan, touched
+from cllmate.weather.grid import Field, Grid
+from cllmate.weather.layer import Layer, moment
+from cllmate.weather.sources import Opener
+from cllmate.weather.sums import summed
+from llava_raster.processor import Fields
 
 log = logging.getLogger(__name__)
 
-STORE_FORMAT = 1
-STORE_MARKER = "zarr.json"
-NETCDF_SUFFIXES = (".nc", ".nc4", ".netcdf", ".cdf")
-BLOCK_DAYS = 32  # read at once, which bounds memory however long the period is
+Plans = dict[str, dict[date, Day]]  # for each variable
 
 
+@dataclass(frozen=True)
 class Weather:
-    """Layers that share a regular grid. They may split the days and the variables between them in any way."""
+    name: str  # for messages
+    grid: Grid
+    plans: Plans = field(repr=False)
+    channels: Sequence[str]  # our four variables, then the extra ones, which may repeat one of the four
+    regrid: Callable[[Field], Field] | None = None  # onto `grid`, from that of the files
 
-    def __init__(self, layers: Sequence[Layer], extra: Sequence[str] = ()) -> None:
-        self.layers, self.channels = layers, [*VARIABLES, *extra]
-        self.name = str(layers[0].file) + (" and the files with it" if layers[0].file != layers[-1].file else "")
-        self.latitude, self.longitude = (_shared_axis(layers, axis) for axis in ("latitude", "longitude"))
-        self.days: list[date] = np.unique(np.concatenate([layer.days for layer in layers])).tolist()
-        self._first, self._last = np.array([(layer.days.min(), layer.days.max()) for layer in layers]).T
-        self.variables = [name for name in self.channels if any(layer.name == name for layer in layers)]
+    @cached_property
+    def days(self) -> list[date]:
+        """Those on which it has all of the four variables that it ever has."""
+        own = [set(self.plans[name]) for name in VARIABLES if name in self.plans]
+        return sorted(set.intersection(*own)) if own else []
 
-    @property
-    def extent(self) -> Box:
-        return Box.parse([self.latitude[-1], self.longitude[0], self.latitude[0], self.longitude[-1]])
+    def fields(self, days: Sequence[date]) -> Iterator[Fields]:
+        """(channels, latitude, longitude) for each of the sorted `days`, with NaN wherever there is no value."""
+        if missing := [name for name in self.channels if name not in self.plans]:
+            raise InputError(f"{self.name}: no {', '.join(missing)}. Add files that hold it; the model needs it.")
+        streams = [self.series(name, days) for name in dict.fromkeys(self.channels)]
+        for fields in zip(*streams, strict=True):
+            by_name = dict(zip(dict.fromkeys(self.channels), fields, strict=True))
+            yield np.stack([by_name[name] for name in self.channels])
 
-    def read(self, days: Sequence[date]) -> NDArray[np.float32]:
-        """(days, channels, latitude, longitude) for distinct `days`, with NaN wherever no file has a value."""
-        wanted = np.array(days, "datetime64[D]")
-        block = np.full((len(days), len(self.channels), len(self.latitude), len(self.longitude)), np.nan, np.float32)
-        for layer in compress(self.layers, (self._first <= wanted.max()) & (wanted.min() <= self._last)):
-            _, slots, steps = np.intersect1d(wanted, layer.days, assume_unique=True, return_indices=True)
-            if steps.size:
-                channel = self.channels.index(layer.name)
-                known, values = block[slots, channel], layer.read(steps)
-                if (clashes := (abs(known - values) > 0.01).any(axis=(1, 2))).any():
-                    raise InputError(
-                        f"{layer.file} and another source give different {layer.name} for "
-                        f"{wanted[slots][clashes][0]}. Keep one of them, or start a new store."
-                    )
-                block[slots, channel] = np.where(np.isnan(known), values, known)
-        for channel, name in enumerate(self.channels):
-            if (first := self.channels.index(name)) < channel:  # an extra may be one of the four, such as u10
-                block[:, channel] = block[:, first]
-        return block
-
-    def blocks(self, days: Sequence[date]) -> Iterator[tuple[list[date], NDArray[np.float32]]]:
-        """Read sorted, distinct `days` a few weeks at a time."""
-        periods: dict[int, list[date]] = {}
+    def series(self, name: str, days: Sequence[date]) -> Iterator[Field]:
+        own = self.plans[name]
+        fields = values_of({day: own[day] for day in days if day in own})
         for day in days:
-            periods.setdefault((day - self.days[0]).days // BLOCK_DAYS, []).append(day)
-        return ((period, self.read(period)) for period in periods.values())
+            if day not in own:
+                yield np.full(self.grid.shape, np.nan, np.float32)
+            else:
+                yield self.regrid(next(fields)) if self.regrid else next(fields)
 
 
 @contextmanager
-def open_weather(*paths: PathLike, region: Box | None = None, extra: Sequence[str] = ()) -> Iterator[Weather]:
-    """Open stores, NetCDF files and folders of them as one `Weather`, cropped to `region` if given."""
+def open_weather(*sources: PathLike, extra: Sequence[str] = ()) -> Iterator[Weather]:
     with ExitStack() as opened:
-        files = [file for path in paths for file in weather_files(Path(path))]
-        layers = [layer for file in files for layer in layers_of(opened.enter_context(_open(file)), file, extra)]
-        yield Weather([_crop(layer, region) for layer in layers] if region else layers, extra)
+        layers = on_one_grid(Opener(opened, extra).layers(sources))
+        weather = Weather(str(sources[0]), layers[0].grid, plan_days(layers), [*VARIABLES, *extra])
+        if not weather.days:
+            raise InputError(f"{weather.name} has no day with all of {', '.join(weather.plans)}. Add what is missing.")
+        yield weather
 
 
-def weather_files(path: Path) -> list[Path]:
-    """The store or the NetCDF files that `path` stands for."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give a weather store, a NetCDF file or a folder of them.")
-    if path.is_file() or (path / STORE_MARKER).exists():
-        return [path]
-    entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
-    files = [entry for entry in entries if entry.suffix.lower() in NETCDF_SUFFIXES]
-    if not files:
-        raise InputError(f"{path} holds no .nc files. Give a weather store, a NetCDF file or a folder of them.")
-    if others := [entry.name for entry in entries if entry not in files]:
-        log.info("%s: not reading %d other entries, such as %s", path, len(others), others[0])
-    return files
-
-
-def _open(file: Path) -> xr.Dataset:
-    try:
-        if file.is_file():
-            return xr.open_dataset(file, engine="netcdf4", cache=False, decode_timedelta=False)
-        store = xr.open_dataset(file, engine="zarr", cache=False, consolidated=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{file} is not a whole NetCDF file or store ({error}). Give daily CF NetCDF.") from None
-    if store.attrs.get("cllmate_format", STORE_FORMAT) != STORE_FORMAT:
-        raise InputError(f"{file} was written by a newer CLLMate. Upgrade to read it.")
-    return store
-
-
-def _crop(layer: Layer, region: Box) -> Layer:
-    latitude, longitude = layer.array["latitude"].to_numpy(), layer.array["longitude"].to_numpy()
-    rows = np.flatnonzero(region.contains(latitude, region.west))
-    columns = np.flatnonzero(region.contains(region.south, longitude))
-    if min(len(rows), len(columns)) < 2:
-        raise InputError(f"{layer.file} has no grid of cells within {region.label()}. Check the region's S,W,N,E.")
-    eastward = (longitude[columns] - region.west + TOLERANCE) % 360
-    columns = columns[eastward.argsort()]
-    array = layer.array.isel(latitude=rows, longitude=columns)
-    return replace(layer, array=array.assign_coords(longitude=np.unwrap(longitude[columns], period=360)))
-
-
-def _shared_axis(layers: Sequence[Layer], axis: str) -> NDArray[np.float64]:
-    values = layers[0].array[axis].to_numpy()
-    steps = np.diff(values)
-    if not steps.size or not np.allclose(steps, steps.mean(), rtol=0.02):
-        raise InputError(f"{layers[0].file}: {axis} needs two or more evenly spaced values. Regrid it.")
+def on_one_grid(layers: Sequence[Layer], region: Box | None = None, held: Layer | None = None) -> list[Layer]:
+    """The layers cropped to `region`, or to the grid of a layer `held` in a store. They must then share a grid."""
+    within: dict[Grid, Grid | None] = {}
+    cropped = []
     for layer in layers:
-        other = layer.array[axis].to_numpy()
-        if other.shape != values.shape or not np.allclose(other, values, atol=10 * TOLERANCE, rtol=0):
+        if layer.grid not in within:
+            within[layer.grid] = layer.grid.within(region) if region else layer.grid
+        if not (grid := within[layer.grid]) or not (part := layer.on(grid)):
             raise InputError(
-                f"{layer.file} and {layers[0].file} differ in {axis}. "
-                "Ingest both with the same --region, regrid one, or keep them apart."
+                f"{layer.file} covers {layer.grid.label()}, and has no grid of cells within the region. "
+                "Check that --region is south, west, north, east."
             )
-    return values
+        cropped.append(part)
+    first, shared = held or cropped[0], []
+    for layer in cropped:
+        if not (part := layer.on(first.grid)) or (not held and layer.grid.shape != first.grid.shape):
+            raise InputError(
+                f"{layer.file} ({layer.grid.label()}) and {first.file} ({first.grid.label()}) are on different grids. "
+                "Ingest them with a --region that both cover, or into separate stores if their cells differ."
+            )
+        shared.append(part)
+    return shared
+
+
+def plan_days(layers: Sequence[Layer], held: Sequence[Layer] = (), replace: bool = False) -> Plans:
+    """Each variable's whole days, in the `layers` and among those `held` in a store. It lists the partial ones."""
+    layers, stored = with_intervals(layers), {layer.name: layer for layer in held}
+    plans, partial, whole = {}, {}, False
+    for name in dict.fromkeys(layer.name for layer in [*held, *layers]):
+        own = [layer for layer in layers if layer.name == name]
+        if len(units := {layer.unit.label: layer.file for layer in [*own, *held] if layer.name == name}) > 1:
+            given = " and in ".join(f"{unit!r} in {file}" for unit, file in units.items())
+            raise InputError(f"{name} is in {given}. Convert one of them.")
+        plans[name] = plan(own, stored.get(name), replace)
+        days = touched(own)
+        whole |= any(day in plans[name] for day in days)
+        partial[name] = days.difference(plans[name])
+    if not whole:
+        stamps = sorted({frame.stamp for layer in layers for frame in layer.frames})
+        times = f"one time step, at {moment(stamps[0])}" if len(stamps) == 1 else f"{len(stamps)} time steps"
+        raise InputError(
+            f"{layers[0].file} holds no whole UTC day, only {times}. A day takes {MIN_STAMPS} or more evenly spread "
+            "stamps, and rain from 00Z to 00Z. Give all the files of the period or run at once. (A lone field counts "
+            'as a day if its cell_methods is "time: mean" or "time: sum".)'
+        )
+    for name, days in partial.items():
+        if days:
+            log.warning("Left out partial days of %s: %s", name, listed(days))
+    return {name: days for name, days in plans.items() if days}
+
+
+def values_of(days: Mapping[date, Day]) -> Iterator[Field]:
+    """The field of each day of one variable."""
+    for (when, day), values in zip(days.items(), summed([day.terms for day in days.values()]), strict=True):
+        name = day.layer.name
+        if variable := VARIABLES.get(name):
+            least, most = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
+            if least < variable.possible[0] or most > variable.possible[1]:
+                raise InputError(
+                    f"{day.layer.file}: {name} comes to {least if least < variable.possible[0] else most:g} "
+                    f"{variable.unit} on {when}, which no weather does. Check its units and _FillValue attributes."
+                )
+        yield np.maximum(values, 0) if name == "tp" else values  # packing leaves slightly negative rain

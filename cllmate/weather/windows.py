@@ -7,10 +7,10 @@ from datetime import date, timedelta
 import numpy as np
 from numpy.typing import NDArray
 
-from cllmate.errors import InputError
 from cllmate.geography import Box
 from cllmate.weather.conventions import VARIABLES
 from cllmate.weather.daily import Weather
+from cllmate.weather.grid import Grid
 from llava_raster.processor import Fields, History
 
 
@@ -19,15 +19,12 @@ def cut_windows(weather: Weather, requests: Sequence[tuple[date, Box]]) -> list[
 
     Boxes of one size give arrays of one shape. A cell is NaN if it lies off the grid or lacks any of the four.
     """
-    if missing := [name for name in weather.channels if name not in weather.variables]:
-        raise InputError(f"{weather.name}: no {', '.join(missing)}. Add files that hold it; the model needs it.")
     by_day = defaultdict(list)
     for i, (day, _) in enumerate(requests):
         by_day[day].append(i)
     windows = {}
-    for days, block in weather.blocks(sorted(by_day)):
-        for day, fields in zip(days, block, strict=True):
-            windows.update({i: _cut(weather, fields, requests[i][1]) for i in by_day[day]})
+    for day, fields in zip(sorted(by_day), weather.fields(sorted(by_day)), strict=True):
+        windows.update({i: _cut(weather.grid, fields, requests[i][1]) for i in by_day[day]})
     return [windows[i] for i in range(len(requests))]
 
 
@@ -44,13 +41,13 @@ def coverage(fields: Fields) -> float:
     return float(np.isfinite(fields[0]).mean())
 
 
-def _cut(weather: Weather, fields: Fields, box: Box) -> Fields:
-    middle = weather.longitude.mean()
+def _cut(grid: Grid, fields: Fields, box: Box) -> Fields:
+    middle = (grid.longitude[0] + grid.longitude[-1]) / 2
     west = box.west + 360 * round((middle - box.west - box.width / 2) / 360)  # on the grid's side of the seam
-    rows = _nearest(weather.latitude, box.north, box.north - box.south)
-    columns = _nearest(weather.longitude, west, box.width)
+    rows = _nearest(grid.latitude, box.north, box.north - box.south)
+    columns = _nearest(grid.longitude, west, box.width)
     height, width = fields.shape[1:]
-    if np.isclose(np.diff(weather.longitude).mean() * width, 360, atol=0.01):
+    if abs(grid.steps[1] * width - 360) < 0.01:
         columns %= width
 
     window = fields[:, rows.clip(0, height - 1)[:, None], columns.clip(0, width - 1)]
@@ -58,7 +55,7 @@ def _cut(weather: Weather, fields: Fields, box: Box) -> Fields:
     return np.where(on_grid & np.isfinite(window[: len(VARIABLES)]).all(axis=0), window, np.float32("nan"))
 
 
-def _nearest(axis: NDArray[np.float64], start: float, span: float) -> NDArray[np.intp]:
+def _nearest(axis: Sequence[float], start: float, span: float) -> NDArray[np.intp]:
     """Indices of the cells that best cover `span` degrees from `start`, which may run off either end of `axis`."""
     step = (axis[-1] - axis[0]) / (len(axis) - 1)
     cells = round(span, 6) / abs(step)

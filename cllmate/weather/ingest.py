@@ -1,0 +1,168 @@
+"""Adds the days of weather files to a store."""
+
+import dataclasses
+import logging
+import re
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from cllmate.dates import day_option
+from cllmate.errors import InputError
+from cllmate.files import PathLike, exclusive, replacing_folder, require_replaceable
+from cllmate.geography import region_option
+from cllmate.weather.conventions import AXES
+from cllmate.weather.daily import Plans, on_one_grid, plan_days, values_of
+from cllmate.weather.days import listed
+from cllmate.weather.grid import Field
+from cllmate.weather.layer import DAY, Layer, Origin, day_of, seconds
+from cllmate.weather.sources import Opener, is_url
+from cllmate.weather.store import RECORD, STORE_MARKER, chunk_file, is_store, store_layers, write_chunk, write_store
+from cllmate.weather.timing import RAIN_KINDS
+
+log = logging.getLogger(__name__)
+
+SAVE_EVERY = 60  # seconds, which is all that a kill costs
+MAX_REMOTE_DAYS = 400  # without a period
+
+
+def ingest(
+    files: PathLike | Sequence[PathLike],
+    out: PathLike,
+    region: str | Sequence[float] | None = None,
+    *,
+    start: date | str | None = None,
+    end: date | str | None = None,
+    extra: str | Sequence[str] = (),
+    rain: str | None = None,
+    replace: bool = False,
+) -> Path:
+    """Put the whole days of `files` (also folders, globs, archives and zarr URLs) into the store `out`.
+
+    `region` (south, west, north, east), `start` and `end` limit what is taken, and `extra` names further variables.
+    `rain` says what daily rain is where a file does not. With `replace`, the files win over equally good stored days.
+    """
+    sources = list(files) if isinstance(files, Sequence) and not isinstance(files, str) else [files]
+    store, box, names = Path(out).resolve(), region_option(region), _extra_names(extra)
+    first, last = day_option("--from", start) or date.min, day_option("--to", end) or date.max
+    if rain and rain not in RAIN_KINDS:
+        raise InputError(f"--rain is {rain!r}, and must be one of {', '.join(RAIN_KINDS)}.")
+
+    with ExitStack() as opened:
+        layers = _during(Opener(opened, names, rain).layers(sources), first, last)
+        if missing := [name for name in names if all(layer.name != name for layer in layers)]:
+            raise InputError(f"--extra: no file holds {', '.join(missing)}. Give the names that the files use.")
+        opened.enter_context(exclusive(store))
+        held = held_layers(store)
+        layers = on_one_grid(layers, box, next(iter(held), None))
+        plans = plan_days(layers, held, replace)
+        new = {
+            name: {when: day for when, day in days.items() if day.layer not in held and first <= when <= last}
+            for name, days in plans.items()
+        }
+        _add(new, store, layers, held)
+    return Path(out)
+
+
+def held_layers(store: Path) -> list[Layer]:
+    """All that a store holds, if it exists."""
+    if not is_store(store):
+        require_replaceable(store)
+        return []
+    layers = store_layers(store)
+    known = {STORE_MARKER, *AXES, *RECORD, *(layer.name for layer in layers)}
+    if foreign := [entry.name for entry in store.iterdir() if entry.name not in known and entry.name[0] != "."]:
+        raise InputError(f"{store} holds {foreign[0]}, which CLLMate did not write. Choose another --out.")
+    return layers
+
+
+def _extra_names(extra: str | Sequence[str]) -> list[str]:
+    names = re.findall(r"[^\s,]+", extra if isinstance(extra, str) else ",".join(extra))
+    if unfit := [name for name in names if not re.fullmatch(r"\w[\w-]*", name) or name in (*AXES, *RECORD)]:
+        raise InputError(f"--extra: {unfit[0]!r} cannot name a variable of a store. Rename it in the files.")
+    return names
+
+
+def _during(layers: Sequence[Layer], first: date, last: date) -> list[Layer]:
+    """The layers without the frames that no day from `first` to `last` needs."""
+    earliest, latest = seconds([first, last]).tolist()
+    kept = []
+    for layer in layers:
+        if (first, last) == (date.min, date.max) and is_url(layer.file):
+            days = (layer.frames[-1].stamp - layer.frames[0].stamp) // DAY
+            if days > MAX_REMOTE_DAYS:
+                raise InputError(f"{layer.file} has {days:,} days to download. Choose a period with --from and --to.")
+        until = latest + DAY + ((layer.unit.amount and not layer.daily) or layer.frames[0].start is not None)
+        if frames := [frame for frame in layer.frames if earliest <= frame.stamp < until]:
+            kept.append(dataclasses.replace(layer, frames=frames))
+    if not kept:
+        span = " to ".join(str(day_of(pick(f.stamp for own in layers for f in own.frames))) for pick in (min, max))
+        raise InputError(f"{layers[0].file} runs from {span}, which has no day between --from and --to.")
+    return kept
+
+
+def _add(new: Plans, store: Path, layers: Sequence[Layer], held: Sequence[Layer]) -> None:
+    """Write the `new` days, and swap in a store that has them every so often."""
+    if not (count := sum(map(len, new.values()))):
+        log.info("%s has all these days already", store)
+        return
+    units = {layer.name: layer.unit.label for layer in [*held, *layers]}
+    staging = store.with_name(f".{store.name}.chunks")
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir()
+    staged: defaultdict[str, dict[date, tuple[Path, Origin]]] = defaultdict(dict)
+
+    def save() -> None:
+        chunks = {
+            layer.name: {day_of(f.stamp): (chunk_file(store, layer.name, f.step), f.origin) for f in layer.frames}
+            for layer in held_layers(store)
+        }
+        with replacing_folder(store, STORE_MARKER) as draft:
+            write_store(draft, layers[0].grid, units, {n: chunks.get(n, {}) | staged[n] for n in chunks | staged})
+
+    try:
+        saved = time.monotonic()
+        for name, when, field in tqdm(_fields(new, held), "ingesting", count, unit="field", delay=2, leave=False):
+            if not np.isnan(field).all():
+                write_chunk(file := staging / f"{name}.{when}", field)
+                staged[name][when] = file, new[name][when].origin
+            if staged and time.monotonic() > saved + SAVE_EVERY:
+                save()
+                saved = time.monotonic()
+        if not any(staged.values()):
+            raise InputError(f"{layers[0].file} has only missing values in the region. Choose another, or other files.")
+        save()
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    _report(new, staged)
+
+
+def _fields(new: Plans, held: Sequence[Layer]) -> Iterator[tuple[str, date, Field]]:
+    """Every new field. Those that complete a stored day are read first, while the store is as it was."""
+    completing = {
+        name: {when: day for when, day in days.items() if day.terms[-1].layer in held} for name, days in new.items()
+    }
+    yield from [(n, *pair) for n, days in completing.items() for pair in zip(days, values_of(days), strict=True)]
+    for name, days in new.items():
+        rest = {when: day for when, day in days.items() if when not in completing[name]}
+        yield from ((name, when, field) for when, field in zip(rest, values_of(rest), strict=True))
+
+
+def _report(new: Plans, staged: dict[str, dict[date, tuple[Path, Origin]]]) -> None:
+    for name, days in new.items():
+        added = staged.get(name, {})
+        if added:
+            log.info("%s: %d days, %s", name, len(added), listed(added))
+        if blank := set(days).difference(added):
+            log.warning("Left out days on which %s has only missing values: %s", name, listed(blank))
+        if short := [when for when, (_, origin) in added.items() if origin.hours == 23]:
+            log.info("%s is scaled up from 23 hours on %s", name, listed(short))
+        if zones := {origin.utc_offset for _, origin in added.values()} - {0}:
+            log.info("%s keeps its files' days, which are those of %s", name, ", ".join(f"UTC{z:+g}" for z in zones))

@@ -1,0 +1,93 @@
+"""One variable of one file: where and when its frames are, and how to read them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cllmate.errors import InputError
+from cllmate.weather.conventions import Unit
+from cllmate.weather.grid import Grid, Indices
+
+HOUR, DAY = 3600, 86400  # times are seconds since 1970, in UTC
+ANALYSIS = 2**62  # its issue time, so that it outranks every forecast run
+
+
+class Origin(NamedTuple):
+    """Where a frame or a day comes from."""
+
+    source: str
+    issued: int = ANALYSIS
+    provisional: bool = False  # ERA5T, which the final ERA5 replaces
+    utc_offset: float = 0  # hours by which the day's midnight precedes 00Z
+    hours: int = 24  # of the day's 24, how many it rests on
+
+    @property
+    def rank(self) -> tuple[int, bool, int, bool]:
+        """Of two versions of a day, the higher ranking is kept."""
+        return self.issued, not self.utc_offset, self.hours, not self.provisional
+
+
+class Frame(NamedTuple):
+    """One field of a layer."""
+
+    step: int  # what the layer reads it by
+    stamp: int  # a moment, the end of an interval, or the start of a whole day
+    origin: Origin
+    start: int | None = None  # of the interval, where that is known
+
+
+class Tile(Protocol):
+    """Values on (frames, rows, columns)."""
+
+    def __getitem__(self, frames: slice | Indices, /) -> NDArray[Any]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    file: str
+    name: str
+    unit: Unit
+    frames: Sequence[Frame]
+    daily: bool  # each frame is a whole day already
+    grid: Grid
+    rows: Indices  # the file's, for each of the grid's
+    columns: Indices
+    chunks: tuple[int, int, int]  # steps, rows and columns of the pieces in which the file reads best
+    read: Callable[[list[int], slice, slice], Tile]  # ascending steps, rows and columns of one such piece
+    convention: Literal["ecmwf", "cf"] = "cf"  # what an amount that states no interval follows
+
+    def on(self, grid: Grid) -> Self | None:
+        """The layer cropped to `grid`, if it has those cells."""
+        if grid == self.grid:
+            return self
+        if found := _find(self.grid, grid):
+            return replace(self, grid=grid, rows=self.rows[found[0]], columns=self.columns[found[1]])
+        return None
+
+
+_find = lru_cache(Grid.find)  # hundreds of files share a grid
+
+
+def oriented(file: str, latitudes: ArrayLike, longitudes: ArrayLike) -> tuple[Grid, Indices, Indices]:
+    try:
+        return Grid.orient(latitudes, longitudes)
+    except ValueError as error:
+        raise InputError(f"{file} is not on a grid that can be read: {error}. Regrid it.") from None
+
+
+def seconds(times: ArrayLike | date | Sequence[date]) -> NDArray[np.int64]:
+    """Rounded to the minute, as times kept in fractions of a day fall a little short."""
+    return (np.asarray(times, "datetime64[s]").astype(np.int64) + 30) // 60 * 60
+
+
+def day_of(stamp: int) -> date:
+    return date.fromordinal(date(1970, 1, 1).toordinal() + stamp // DAY)
+
+
+def moment(stamp: int) -> str:
+    return f"{np.datetime64(stamp // 60, 'm')}Z"
