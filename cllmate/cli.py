@@ -32,7 +32,9 @@ class Commands(click.Group):
 @click.version_option(package_name="cllmate")
 def main() -> None:
     """Forecast weather events in words from weather rasters."""
-    atexit.register(gc.freeze)  # or Python spends a third of a second collecting what is about to go anyway
+    # Python would spend half a second searching the libraries' objects for garbage, as they load and again at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     for package in "cllmate", "llava_raster":
         logging.getLogger(package).handlers = [logging.StreamHandler()]

@@ -15,7 +15,8 @@ from cllmate.weather.grid import Grid
 from llava_raster.settings import Settings
 
 SPANS = (1, 2, 5, 10, 30)  # days over which rain is compared
-MARGIN = 2  # times beyond the wettest or the driest training spell of the season
+USUAL = (0.02, 0.98)  # quantiles of the season's training spells
+MARGIN = 2  # times beyond those, from which rain is in doubt
 MOST_CELLS = 0.5  # of the region, without which its mean rain says nothing
 
 
@@ -23,7 +24,7 @@ class Climate(Settings):
     grid: Grid
     region: Box
     cells: str  # which of the grid's ever had weather, as bits in base 64
-    # Span in days -> for each month, the least and the most mean rain (mm/day) over the region in it or next to it.
+    # Span in days -> for each month, the usual range of the mean rain (mm/day) over the region in it or next to it.
     rain: dict[int, list[tuple[float, float] | None]]
 
     @classmethod
@@ -41,7 +42,7 @@ class Climate(Settings):
             spells = sliding_window_view(means, span).mean(1) if span <= len(means) else means[:0]
             months = calendar[span - 1 :].astype("datetime64[M]").astype(int)
             seasons = (spells[((months - month + 1) % 12 <= 2) & np.isfinite(spells)] for month in range(12))
-            return [(season.min(), season.max()) if season.size >= 30 else None for season in seasons]
+            return [tuple(np.quantile(season, USUAL)) if season.size >= 30 else None for season in seasons]
 
         cells = b64encode(np.packbits(known).tobytes()).decode()
         return cls(grid=weather.grid, region=region, cells=cells, rain={span: ranges(span) for span in SPANS})
