@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cllmate.events.readers import convert_events as convert_events
     from cllmate.forecaster import Forecaster as Forecaster
     from cllmate.forecasting import forecast as forecast
+    from cllmate.news.extraction import extract as extract
     from cllmate.pipeline import build_graph as build_graph
     from cllmate.pipeline import evaluate as evaluate
     from cllmate.pipeline import run as run
@@ -29,6 +30,7 @@ _HOMES = {
     "convert_events": "events.readers",
     "Forecaster": "forecaster",
     "forecast": "forecasting",
+    "extract": "news.extraction",
     "build_graph": "pipeline",
     "evaluate": "pipeline",
     "run": "pipeline",

@@ -1,11 +1,10 @@
 """A set of forecasts, and the forms in which it is printed."""
 
-import csv
 import datetime
-import io
 import json
 
 from cllmate.geography import Box
+from cllmate.sheets import csv_text
 from llava_raster.settings import Settings
 
 
@@ -48,14 +47,8 @@ class Bulletin(Settings):
     def to_csv(self) -> str:
         """A row for each event, or one with no event where a forecast names none."""
         columns = ["date", "lead", "place", "lat", "lon", "coverage", "risk", "event", "probability", "caution"]
-        text = io.StringIO()
-        writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
-        writer.writeheader()
-        for forecast in self.forecasts:
-            row = forecast.model_dump()
-            for event in row["events"] or [{}]:
-                writer.writerow({column: _cell(value) for column, value in (row | event).items()})
-        return text.getvalue().removesuffix("\n")
+        forecasts = (forecast.model_dump() for forecast in self.forecasts)
+        return csv_text(columns, (row | event for row in forecasts for event in row["events"] or [{}])).rstrip("\n")
 
     def to_geojson(self) -> str:
         features = [
@@ -67,10 +60,3 @@ class Bulletin(Settings):
             for forecast in self.forecasts
         ]
         return json.dumps({"type": "FeatureCollection", "features": features, "notes": self.notes}, indent=2)
-
-
-def _cell(value: object) -> object:
-    """Short numbers, and text that a spreadsheet will not run as a formula."""
-    if isinstance(value, float):
-        return round(value, 4)
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@")) else value

@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -52,22 +53,38 @@ set_option = click.option(
 )
 
 
-def recipe_and_data(command: Command) -> Command:
-    """The arguments of every command that builds examples."""
-    arguments = [
-        click.argument("recipe", default="small"),
-        click.option("--events", metavar="PATH", help="Event lines, or the authors' event JSON."),
-        click.option("--weather", metavar="PATH", help=WEATHER),
-        click.option("--sample", is_flag=True, help="Use the built-in simulated region instead."),
-        set_option,
-    ]
-    for argument in reversed(arguments):
-        command = argument(command)
-    return command
+def _columns(context: click.Context, option: click.Option, texts: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise click.BadParameter("write it as OURS=THEIRS, for example date=Reported.")
+    return {ours.strip().lower(): theirs for ours, _, theirs in (text.partition("=") for text in texts)}
+
+
+def together(*arguments: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda decorated, argument: argument(decorated), reversed(arguments), command)
+
+
+recipe_and_data = together(
+    click.argument("recipe", default="small"),
+    click.option("--events", metavar="PATH", help="Event lines, an event table, or the authors' event JSON."),
+    click.option("--weather", metavar="PATH", help=WEATHER),
+    click.option("--sample", is_flag=True, help="Use the built-in simulated region instead."),
+    set_option,
+)
+table_options = together(
+    click.option("--column", "columns", metavar="OURS=THEIRS", multiple=True, callback=_columns, help="Name a column."),
+    click.option(
+        "--dates", metavar="dmy|mdy|ymd", help="The order of a date in digits, if the table does not show it."
+    ),
+    click.option("--encoding", metavar="NAME", help="Of text that is not Unicode, such as cp1252 or gb18030."),
+    click.option("--geocoder", default="offline", show_default=True, help="Or a geopy service, such as nominatim."),
+)
+news_option = click.option("--news", metavar="PATH", help="Articles to extract events from, with the recipe's LLM.")
+merge_option = click.option("--merge", metavar="TABLE.csv", help="Merge names as this table says.")
 
 
 @main.command()
 @recipe_and_data
+@news_option
 @click.option("--out", metavar="DIR", required=True, help="Where the model and the report go.")
 def run(out: str, **arguments: Any) -> None:
     """Train a model and score it on the test period.
@@ -144,16 +161,48 @@ def download_ifs(**arguments: Any) -> None:
 @main.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--out", metavar="EVENTS.jsonl", required=True)
-def events(files: tuple[str, ...], out: str) -> None:
-    """Turn event files into event lines."""
-    click.echo(f"{len(cllmate.convert_events(files, out))} events: {out}")
+@click.option("--event", metavar="NAME", help="What all rows are, if no column says.")
+@click.option("--region", metavar="S,W,N,E", help="Where to look first for a place.")
+@merge_option
+@table_options
+def events(out: str, **arguments: Any) -> None:
+    """Turn event tables (CSV, Excel, Parquet, JSON) and event files into event lines."""
+    click.echo(f"{len(cllmate.convert_events(out=out, **arguments))} events: {out}")
+
+
+@main.command()
+@click.argument("news")
+@click.option("--llm", metavar="MODEL", required=True, help="A transformers model, or its name at the endpoint.")
+@click.option("--endpoint", metavar="URL", help="An OpenAI-compatible server. Its key goes in OPENAI_API_KEY.")
+@click.option("--out", metavar="EVENTS.jsonl", required=True)
+@click.option("--region", metavar="S,W,N,E", help="Look for places here first, and keep only events within it.")
+@click.option("--examples", metavar="FILE", help="Your own examples for the prompt.")
+@click.option("--concurrency", type=int, help="Articles under way at once: 32 with a server, or else 12.")
+@table_options
+def extract(out: str, **arguments: Any) -> None:
+    """Have an LLM find events and their causes in NEWS: a table of articles, or a folder of them.
+
+    Run again, it resumes, and asks only about articles that are new or that failed.
+    """
+    funnel = cllmate.extract(out=out, **arguments)
+    click.echo(f"{funnel.table()}\nEvents: {out}")
+    if funnel.failed:
+        raise click.ClickException(f"{funnel.failed} articles got no answer. The same command tries them again.")
 
 
 @main.command()
 @recipe_and_data
-def graph(**arguments: Any) -> None:
-    """Print the causal graph of the training days in words."""
-    click.echo(cllmate.build_graph(**arguments).text(), nl=False)
+@click.option("--event", metavar="NAME", help="Show the causes and consequences of this event.")
+@click.option("--text", is_flag=True, help="Print the whole graph in words.")
+@click.option("--training", is_flag=True, help="Only the days that stage 1 learns from, as with --weather.")
+@click.option("--out", metavar="DIR", help="Write GraphML, a picture, and a table of names that could be merged.")
+@merge_option
+def graph(text: bool, **arguments: Any) -> None:
+    """Describe the causal graph of some events."""
+    from cllmate.graph_views import links_of, statistics
+
+    built, event = cllmate.build_graph(**arguments), arguments["event"]
+    click.echo(built.text().rstrip() if text else links_of(built, event) if event else statistics(built))
 
 
 @main.command()
@@ -167,6 +216,7 @@ def dataset(out: str, **arguments: Any) -> None:
 
 @main.command()
 @recipe_and_data
+@news_option
 @click.option("--out", metavar="DIR", required=True, help="Where the model goes.")
 def train(out: str, **arguments: Any) -> None:
     """Train a model without scoring the test period."""

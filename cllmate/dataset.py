@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -32,9 +33,13 @@ class Dataset:
     recipe: Recipe  # resolved: it has a region and a first test day
     examples: dict[Period, list[Example]]  # those with events, then the quiet ones; each spot at every lead
     training_events: list[Event]
-    graph: CausalGraph
+    graph_events: list[Event]  # those whose links stage 1 learns
     processor: RasterProcessor
     left_out: dict[str, int]  # what and why -> how many
+
+    @cached_property
+    def graph(self) -> CausalGraph:
+        return CausalGraph.from_events(self.graph_events)
 
     @property
     def simulated(self) -> bool:
@@ -47,7 +52,11 @@ class Dataset:
 def load_dataset(recipe: Recipe, events: PathLike, weather: PathLike, climate: Climate | None = None) -> Dataset:
     """Build the examples of an event file and some weather, on the grid of a model's `climate` if one is given."""
     with open_weather(weather, extra=recipe.examples.extra) as daily:
-        return build_dataset(recipe, read_events(events), climate.matched(daily) if climate else daily)
+        return build_dataset(
+            recipe,
+            read_events(events, recipe.region or daily.grid.extent),
+            climate.matched(daily) if climate else daily,
+        )
 
 
 def build_dataset(recipe: Recipe, events: Sequence[Event], weather: Weather) -> Dataset:
@@ -88,7 +97,7 @@ def build_dataset(recipe: Recipe, events: Sequence[Event], weather: Weather) -> 
         recipe=recipe,
         examples=examples,
         training_events=own_events["train"],
-        graph=CausalGraph.from_events([event for event in usable if in_graph(event.date, split)]),
+        graph_events=[event for event in usable if in_graph(event.date, split)],
         processor=RasterProcessor.fit(recipe.raster, [example.history for example in examples["train"]]),
         left_out=dict(+left_out),
     )

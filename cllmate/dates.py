@@ -1,31 +1,77 @@
 """Days as people spell them, where the spelling can mean only one day."""
 
 import re
-from datetime import date, datetime
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from typing import Annotated
 
 from pydantic import BeforeValidator
 
 from cllmate.errors import InputError
 
-YEAR_FIRST = re.compile(r"(\d{4})[-/.年](\d{1,2})[-/.月](\d{1,2})日?(?:[T ]\d{1,2}:\d\d.*)?|(\d{4})(\d\d)(\d\d)")
-WITH_MONTH_NAME = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+TIME = r"(?:(?:T|,? +(?:at )?)\d{1,2}[:时]\d\d.*)?"
+YEAR_FIRST = re.compile(rf"(\d{{4}}) ?[-/.年] ?(\d\d?) ?[-/.月] ?(\d\d?) ?日?{TIME}|(\d{{4}})(\d\d)(\d\d)")
+NUMERIC = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.](\d\d|\d{{4}}){TIME}")
+WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
+MONTHS = str.split("jan feb mar apr may jun jul aug sep oct nov dec")
+MONTH = rf"({'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+ORDERS = ("dmy", "mdy", "ymd")  # in which a date in digits may have its parts
 
 
-def parse_day(value: object) -> date:
-    """Read a day that has its year first or its month in words. A time of day is ignored."""
+def parse_day(value: object, orders: Collection[str] = ORDERS) -> date:
+    """Read a day that has its year first or its month in words, or that is the same in all `orders` that fit it."""
     text = str(value).strip()
     if match := YEAR_FIRST.fullmatch(text):
         try:
             return date(*(int(part) for part in match.groups() if part))
         except ValueError:
             raise ValueError(f"{text!r:.60} is not a day of the calendar") from None
-    for spelling in WITH_MONTH_NAME:
-        try:
-            return datetime.strptime(re.sub(r"[-,.\s]+", " ", text), spelling).date()
-        except ValueError:
-            continue
-    raise ValueError(f"{text!r:.60} is not a date with a certain day and month; write it as YYYY-MM-DD")
+    if re.fullmatch(r"\d{13}", text):  # milliseconds, as pandas writes JSON
+        return datetime.fromtimestamp(int(text) / 1000, UTC).date()
+    days = {day for order, day in _in_digits(text).items() if order in orders} or _in_words(text)
+    if len(days) != 1:
+        raise ValueError(f"{text!r:.60} is not a date with a certain day and month; write it as YYYY-MM-DD")
+    return days.pop()
+
+
+def orders_of(values: Iterable[object]) -> set[str]:
+    """The orders that fit every date in digits among `values`: one 23/07/2021 settles what 01/02/2021 means."""
+    return set(ORDERS).intersection(*filter(None, (_in_digits(str(value).strip()) for value in values)))
+
+
+def in_doubt(value: object, orders: Collection[str]) -> bool:
+    """Whether `value` is in digits, and `orders` leave it more than one meaning, or none."""
+    meanings = _in_digits(str(value).strip())
+    return bool(meanings) and len({day for order, day in meanings.items() if order in orders}) != 1
+
+
+def _in_digits(text: str) -> dict[str, date]:
+    days = {}
+    if match := NUMERIC.fullmatch(text):
+        for order in ORDERS:
+            parts = dict(zip(order, match.groups(), strict=True))
+            with suppress(ValueError):
+                days[order] = date(_year(parts["y"]), int(parts["m"]), int(parts["d"]))
+    return days
+
+
+def _in_words(text: str) -> set[date]:
+    plain = re.sub(rf"^{WEEKDAY}\b|(?<=\d)(st|nd|rd|th)\b|\bof\b|(?i:{TIME})$", " ", text.lower())
+    plain = " ".join(re.findall(r"\w+", plain))
+    with suppress(ValueError):
+        if match := re.fullmatch(rf"(\d\d?) ?{MONTH} ?(\d\d|\d{{4}})", plain):
+            return {date(_year(match[3]), MONTHS.index(match[2]) + 1, int(match[1]))}
+        if match := re.fullmatch(rf"{MONTH} (\d\d?) (\d{{4}})", plain):
+            return {date(int(match[3]), MONTHS.index(match[1]) + 1, int(match[2]))}
+    return set()
+
+
+def _year(digits: str) -> int:
+    """Two digits are the latest such year that has begun, since events lie in the past."""
+    if len(digits) not in (2, 4):
+        raise ValueError(digits)
+    return int(digits) if len(digits) == 4 else (now := date.today().year) - (now - int(digits)) % 100
 
 
 def day_option(option: str, value: object) -> date | None:
@@ -35,4 +81,4 @@ def day_option(option: str, value: object) -> date | None:
         raise InputError(f"{option}: {error}.") from None
 
 
-Day = Annotated[date, BeforeValidator(parse_day)]
+Day = Annotated[date, BeforeValidator(lambda value: parse_day(value))]

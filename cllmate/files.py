@@ -1,6 +1,7 @@
 """Files on disk. A kill cannot leave a write half done, and a write never replaces a folder of the user's own."""
 
 import ctypes
+import filecmp
 import hashlib
 import os
 import shutil
@@ -10,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
@@ -30,13 +32,21 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 
 def write_text(file: Path, text: str) -> None:
+    with replacing_file(file) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def replacing_file(file: Path) -> Iterator[Path]:
+    """Give a draft that takes the place of `file` if the block succeeds, unless the two are the same."""
     if file.is_dir():
         raise InputError(f"{file} is a folder, and a file has to go there. Choose another --out.")
     file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{file.name}.{os.getpid()}.draft")
+    draft = file.with_name(f".{file.name}.{uuid4().hex[:8]}.draft")
     try:
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(file)
+        yield draft
+        if not (file.is_file() and filecmp.cmp(draft, file, shallow=False)):
+            draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
 

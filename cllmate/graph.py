@@ -31,6 +31,10 @@ class CausalGraph:
     def edges(self) -> int:
         return sum(map(len, self.effects.values()))
 
+    def causes(self, effect: str) -> dict[str, int]:
+        """What caused `effect` and how often that was reported, commonest first."""
+        return dict(Counter({cause: own[effect] for cause, own in self.effects.items() if effect in own}).most_common())
+
     def walk(self) -> Iterator[str]:
         """Every name once, breadth first, starting anew from the most consequential name not yet reached."""
         seen = set()

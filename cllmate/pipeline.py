@@ -13,12 +13,13 @@ from cllmate.dataset import Dataset, load_dataset
 from cllmate.errors import InputError
 from cllmate.evaluation.predictions import PREDICTIONS, QUIET_PREDICTIONS, prediction_files
 from cllmate.evaluation.report import REPORT_HTML, REPORT_JSON, Report
+from cllmate.events.names import merged, read_merges
 from cllmate.events.readers import read_events
 from cllmate.files import PathLike, as_paths, exclusive, file_states, fingerprint, require_replaceable, write_text
 from cllmate.graph import CausalGraph
 from cllmate.manifest import MANIFEST, Manifest
 from cllmate.periods import Period, in_graph, resolve
-from cllmate.recipes import load_recipe
+from cllmate.recipes import Recipe, load_recipe
 from cllmate.sample import write_sample
 from cllmate.weather.climate import Climate
 from cllmate.weather.daily import open_weather
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Overrides = Mapping[str, Any] | None
-MODEL, WORK = "model", ".cllmate"
+MODEL, WORK, EXTRACTED = "model", ".cllmate", "extracted.jsonl"
+MAX_FAILED = 0.02  # share of articles without an answer, up to which a run goes on
 SCORED = (PREDICTIONS, QUIET_PREDICTIONS, REPORT_HTML, REPORT_JSON)
 
 
@@ -39,6 +41,7 @@ def run(
     *,
     out: PathLike,
     events: PathLike | None = None,
+    news: PathLike | None = None,
     weather: PathLike | None = None,
     sample: bool = False,
     overrides: Overrides = None,
@@ -46,7 +49,7 @@ def run(
     """Train a model into `out` and score it on the test period. A second call redoes only what has changed."""
     settings = load_recipe(recipe, overrides)
     with _run_folder(out) as folder:
-        events, weather = data_files(events, weather, sample, folder)
+        events, weather = data_files(events_from(news, events, weather, settings, folder), weather, sample, folder)
         inputs = settings, version("cllmate"), file_states(events), file_states(*weather_files(weather)) or weather
         done = folder / WORK / "done"
 
@@ -72,6 +75,7 @@ def train(
     *,
     out: PathLike,
     events: PathLike | None = None,
+    news: PathLike | None = None,
     weather: PathLike | None = None,
     sample: bool = False,
     overrides: Overrides = None,
@@ -79,7 +83,7 @@ def train(
     """Like `run`, but it stops at the model, so settings can be chosen without seeing a test score."""
     settings = load_recipe(recipe, overrides)
     with _run_folder(out) as folder:
-        events, weather = data_files(events, weather, sample, folder)
+        events, weather = data_files(events_from(news, events, weather, settings, folder), weather, sample, folder)
         return _train(load_dataset(settings, events, weather), weather, folder)
 
 
@@ -153,20 +157,34 @@ def build_graph(
     weather: PathLike | None = None,
     sample: bool = False,
     overrides: Overrides = None,
+    training: bool = False,
+    merge: PathLike | None = None,
+    out: PathLike | None = None,
+    event: str | None = None,
 ) -> CausalGraph:
-    """The causal graph that stage 1 would learn. Without weather, the region and the days are not limited by it."""
+    """The causal graph of the `events`, with the names of the table `merge` merged.
+
+    With `training` or `weather` it is the part that stage 1 would learn. The folder `out` gets it as GraphML, as text
+    and as a picture (of `event`, if given), and a table of names that could be merged.
+    """
     settings = load_recipe(recipe, overrides)
-    if events and not weather and not sample:
-        inside = [e for e in read_events(events) if not settings.region or settings.region.contains(e.lat, e.lon)]
-        split = resolve(settings.split, [event.date for event in inside])
-        if not (known := [event for event in inside if in_graph(event.date, split)]):
-            raise InputError(
-                f"{events} has no event on a training day before {split.test_from}. "
-                "Set a later split.test_from, or split.graph=all for the graph of every day."
-            )
-        return CausalGraph.from_events(known)
     with TemporaryDirectory() as scratch:
-        return load_dataset(settings, *data_files(events, weather, sample, Path(scratch))).graph
+        if sample or weather or not events:
+            events, weather = data_files(events, weather, sample, Path(scratch))
+        chosen = read_events(events, settings.region)
+        if weather and (training or not sample):
+            chosen = load_dataset(settings, events, weather).graph_events
+        elif training:
+            chosen = [e for e in chosen if not settings.region or settings.region.contains(e.lat, e.lon)]
+            split = resolve(settings.split, [e.date for e in chosen])
+            if not (chosen := [e for e in chosen if in_graph(e.date, split)]):
+                raise InputError(f"{events} has no event on a training day. Set a later split.test_from.")
+    chosen = merged(chosen, read_merges(merge)) if merge else chosen
+    if out:
+        from cllmate.graph_views import write_views
+
+        write_views(chosen, Path(out), event)
+    return CausalGraph.from_events(chosen)
 
 
 @contextmanager
@@ -179,6 +197,25 @@ def _run_folder(out: PathLike) -> Iterator[Path]:
         yield folder
 
 
+def events_from(
+    news: PathLike | None, events: PathLike | None, weather: PathLike | None, recipe: Recipe, folder: Path
+) -> PathLike | None:
+    """The `events`, or those extracted from `news` into `folder`."""
+    if not news:
+        return events
+    if events or not weather:
+        raise InputError("Give --news with --weather, and without --events.")
+    from cllmate.news.extraction import extract
+
+    with open_weather(weather) as daily:
+        region = recipe.region or daily.grid.extent
+    funnel = extract(news, folder / EXTRACTED, region=region, **recipe.extraction.model_dump())
+    log.info("%s", funnel.table())
+    if funnel.failed > MAX_FAILED * funnel.articles:
+        raise InputError(f"The LLM gave no answer about {funnel.failed} articles. The same command tries them again.")
+    return folder / EXTRACTED
+
+
 def data_files(
     events: PathLike | None, weather: PathLike | None, sample: bool, folder: Path
 ) -> tuple[PathLike, PathLike]:
@@ -186,7 +223,7 @@ def data_files(
         return write_sample(folder / "sample")
     if events and weather and not sample:
         return events, weather
-    raise InputError("Give either both --events and --weather, or --sample.")
+    raise InputError("Give either both --events and --weather, or --news and --weather, or --sample.")
 
 
 def _train(dataset: Dataset, weather: PathLike, folder: Path) -> "Forecaster":

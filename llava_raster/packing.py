@@ -35,7 +35,7 @@ class Tree:
 
     def plant(self, prompts: Sequence[Tokens], raster_token: int) -> list[Path]:
         """Add `prompts`, sharing their common start. Rasters differ though their placeholders do not."""
-        root = self.grow((), tuple(takewhile(lambda token: token != raster_token, _common_start(prompts))))
+        root = self.grow((), tuple(takewhile(lambda token: token != raster_token, common_start(prompts))))
         return [self.grow(root, prompt[len(root) :]) for prompt in prompts]
 
     def take_row(self, read_at: Sequence[int]) -> dict[str, Any]:
@@ -84,12 +84,12 @@ def _branch(tree: Tree, fork: Path, answers: Mapping[Tokens, float], head: float
         weight = sum(group.values())
         yield fork[-1], first, head * weight
         if weight >= MIN_BRANCH_WEIGHT:
-            start = _common_start(group)
+            start = common_start(group)
             rests = {tokens[len(start) :]: own for tokens, own in group.items() if tokens != start}
             path = tree.grow(fork, start if rests else start[:-1])  # nothing follows a terminator, so it is never fed
             yield from ((at, token, tail * weight) for at, token in zip(path[len(fork) :], start[1:], strict=False))
             yield from _branch(tree, path, rests, tail, tail)
 
 
-def _common_start(sequences: Iterable[Tokens]) -> Tokens:
+def common_start(sequences: Iterable[Tokens]) -> Tokens:
     return tuple(column[0] for column in takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False)))

@@ -82,7 +82,7 @@ def test_files_as_people_save_them_read_the_same(write, text):
         ("", "holds no events"),
         ("id,event\n1,fog", "not JSON"),
         ("[" * 100_000, "not JSON"),
-        (json.dumps(LINE).encode("utf-16"), "not UTF-8"),
+        (json.dumps(LINE | {"place": "é"}, ensure_ascii=False).encode("cp1252"), "not UTF-8"),
         ('{"0": {"event": "a"}, "0": {"event": "b"}}', "'0' comes twice"),
         (json.dumps(LINE) * 2, "'1' is used twice"),
         ("\n\n" + json.dumps(LINE | {"date": "01/02/2020"}), "line 3: date.*YYYY-MM-DD"),

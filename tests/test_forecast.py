@@ -194,4 +194,4 @@ def test_commands_that_need_no_model_work_without_torch(data, tmp_path):
     without_torch("ingest", data["weather"], "--out", "store.zarr")
     without_torch("events", data["events"], "--out", "events.jsonl")
     assert "examples" in without_torch("dataset", "--events", "events.jsonl", "--weather", "store.zarr", "--out", "d")
-    assert "rainstorm can cause flooding" in without_torch("graph", "--events", "events.jsonl")
+    assert "rainstorm can cause flooding" in without_torch("graph", "--text", "--events", "events.jsonl")

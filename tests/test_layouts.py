@@ -185,6 +185,30 @@ def test_rain_of_a_subset_of_hours_is_scaled_only_where_each_value_is_an_hour(tm
     assert_holds(land, daily(HOURS, every))
 
 
+def test_rain_that_happens_to_grow_for_a_day_is_no_running_total(tmp_path, out):
+    hours = HOURS.isel(time=slice(0, 25, 6)).copy(deep=True)
+    hours.tp.values[:] = np.reshape([0, 1, 2, 3, 4], (5, 1, 1)) / 1000
+    assert (stored(ingest(old_cds(hours, tmp_path / "era5.nc"), out)).tp.round(2) == 6 * 10).all()
+
+
+def test_era5_land_shifted_to_local_time_is_still_a_running_total(tmp_path, out):
+    land = running_total(HOURS, 24).assign_coords(time=HOURS.time + 8 * HOUR)
+    expected = HOURS.tp[17:65].values.reshape(2, 24, 3, 4).sum(1) * 1000
+    np.testing.assert_allclose(stored(ingest(old_cds(land, tmp_path / "land.nc"), out)).tp, expected, atol=0.01)
+
+
+@pytest.mark.parametrize(("attributes", "rain"), [({"cell_methods": "time: sum"}, None), ({}, "total")])
+def test_sums_of_six_hours_are_not_scaled_up(tmp_path, out, attributes, rain):
+    sums = HOURS.tp.rolling(time=6).sum()[6::6].assign_attrs(attributes).to_dataset()
+    assert_holds(ingest(old_cds(sums, tmp_path / "sums.nc"), out, rain=rain), DAYS[["tp"]])
+
+
+def test_daily_sums_of_era5_lands_running_totals_are_refused(tmp_path, out):
+    sums = daily(running_total(hourly(latitude=(9.2, 9.1), longitude=(1, 1.1)), 24)).tp / 1000
+    with pytest.raises(InputError, match="looks like ERA5-Land"):
+        ingest(old_cds(sums.assign_attrs(units="m", cell_methods="time: sum").to_dataset(), tmp_path / "sum.nc"), out)
+
+
 def test_era5_land_at_midnight_alone_is_the_day_before(tmp_path, out):
     hours = hourly(latitude=(9.2, 9.1, 9), longitude=(1, 1.1))
     midnights = running_total(hours, 24)[["tp"]].isel(time=slice(24, None, 24))
@@ -296,7 +320,7 @@ FAULTS = {
     "only 4 time steps": lambda f: new_cds(HOURS.isel(time=slice(None, None, 24)), f / "bad.zip"),
     "only 7 time steps": lambda f: old_cds(HOURS.isel(time=slice(None, None, 12)), f / "bad.nc"),
     "only one time step": lambda f: ifs_run(HOURS, f / "bad.grib2", [6]),
-    "the day's extreme": lambda f: saved(cds_daily(DAYS, "t2m", "max"), f / "bad.nc"),
+    "a max over time": lambda f: saved(cds_daily(DAYS, "t2m", "max"), f / "bad.nc"),
     "near the ground": lambda f: saved(
         HOURS.t2m.assign_attrs(standard_name="air_temperature").expand_dims(level=[850]).rename("t"), f / "bad.nc"
     ),

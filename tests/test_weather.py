@@ -71,11 +71,12 @@ def test_every_spelling_of_a_file_gives_the_same_store(save, tmp_path, spelling)
 
 FAULTS = {
     "one day a month": lambda w: w.isel(time=[0, 31]),
-    "the day's extreme": lambda w: with_attributes(w, "t2m", cell_methods="time: maximum"),
+    "a maximum over time": lambda w: with_attributes(w, "t2m", cell_methods="time: maximum"),
     "has the units 'furlongs'": lambda w: with_attributes(w, "tp", units="furlongs"),
     "--rain total or --rain hourly-mean": lambda w: with_attributes(w, "tp", units="m"),
     "which no weather does": lambda w: with_attributes(w, "t2m", w.t2m - 273.15, units="K"),
     "none of t2m": lambda w: w[["t2m"]].rename(t2m="d2m"),
+    "near the ground": lambda w: with_attributes(w, "t2m", long_name="at 500 hPa")[["t2m"]].rename(t2m="temp"),
     "evenly spaced": lambda w: w.isel(longitude=[0, 1, 5]),
     "Keep one member": lambda w: w.expand_dims(member=[1, 2]),
     "only one time step": lambda w: w.isel(time=[0]),

@@ -1,1 +1,1 @@
-"""Events: the `record` that every stage works with, and the `readers` of event files."""
+"""Events: the `record` that every stage works with, its `names`, and the `readers` of files and of a `catalogue`."""

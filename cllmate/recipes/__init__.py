@@ -64,10 +64,21 @@ class Evaluation(Settings):
     llava: Optional  # the stock checkpoint from which its LLaVA-based tuning starts
 
 
+class Extraction(Settings):
+    """How a run gets its events from news."""
+
+    llm: str
+    endpoint: Optional  # of an OpenAI-compatible server; without one the model runs in this process
+    examples: Optional  # a file of examples to use in place of the built-in ones
+    geocoder: str
+    concurrency: int | None = None
+
+
 class Recipe(Settings):
     seed: int = Field(ge=0, lt=2**32)
     scope: Literal["place", "region"]
     region: CheckedBox | None = None  # by default, the weather's extent
+    extraction: Extraction
     split: Split
     examples: Sampling
     raster: RasterStyle

@@ -5,11 +5,12 @@ run began, under the same name and attributes. The values tell them apart: a run
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,92 +18,120 @@ from cllmate.weather.grid import Grid
 from cllmate.weather.layer import ANALYSIS, DAY, HOUR, Frame, Layer
 from cllmate.weather.sums import Term, summed
 
-NEVER = 2**40
-PERIODS = (0, 6 * HOUR, 12 * HOUR, DAY, NEVER)  # after which a total may restart; 0 if it does at every stamp
 NOISE, WET = 0.07, 0.2  # mm: what packing may take from a total, and what counts as rain
-EVIDENCE = 8  # wet cells that keep their rain from one stamp to the next, to show a running total
-BATCH, BATCHES = 48, 40  # pairs of frames read at once, and how many such stretches of a record at most
-LAND_STEP = 0.1  # degrees of ERA5-Land's grid
+EVIDENCE = 12  # steps over which no wet cell loses rain, to show a running total; half as many for a common kind
+BATCH, BATCHES = 48, 40  # steps read at once, and how many such stretches of a record at most
+
+
+class Restart(NamedTuple):
+    """A running total that starts anew every `period` seconds, `phase` after 00Z."""
+
+    period: int
+    phase: int = 0
+
+    def before(self, stamp: int) -> int:
+        return (stamp - 1 - self.phase) // self.period * self.period + self.phase
+
+
+NEVER, MIDNIGHT, BUCKET = Restart(2**41, -(2**40)), Restart(DAY), Restart(6 * HOUR)
+EVERY_STAMP = Restart(1)
+# The rarer come later: ERA5-Land shifted to local time, and ERA-Interim.
+RESTARTS = [NEVER, MIDNIGHT, *(Restart(DAY, hour * HOUR) for hour in range(1, 24)), Restart(12 * HOUR), BUCKET]
+
+
+class Step(NamedTuple):
+    """What happened between two successive stamps."""
+
+    before: int
+    after: int
+    wet: bool
+    fell: bool
 
 
 def with_intervals(layers: Sequence[Layer]) -> list[Layer]:
     """The layers, with a start for every amount."""
     unclear = [layer for layer in layers if layer.unit.amount and not layer.daily and layer.frames[0].start is None]
     rain = [layer for layer in unclear if layer.name == "tp"]
-    own = {layer.file: _restart([_corner(layer)]) for layer in rain}
+    own = {layer.file: _shown(_observed([_corner(layer)])) for layer in rain}
 
     @cache
-    def pooled(convention: str) -> tuple[int | None, int]:
-        """For files that are too short or too dry to tell alone: the verdict on all, and their usual spacing."""
+    def pooled(convention: str) -> tuple[list[Step], int]:
+        """For files that are too short or too dry to tell alone: the steps of all, and their usual spacing."""
         stamps = sorted({f.stamp for layer in unclear if layer.convention == convention for f in layer.frames})
-        spacing = Counter(np.diff(stamps).tolist()).most_common(1)
-        return _restart([layer for layer in rain if layer.convention == convention]), spacing[0][0] if spacing else HOUR
+        ((spacing, _),) = Counter(np.diff(stamps).tolist() or [HOUR]).most_common(1)
+        return _observed([layer for layer in rain if layer.convention == convention]), spacing
 
     def settled(layer: Layer) -> Layer:
-        period = own.get(layer.file)
-        period = pooled(layer.convention)[0] if period is None else period
-        start_of = _rule(layer, period, lambda: pooled(layer.convention)[1])
-        return replace(layer, frames=[frame._replace(start=start_of(frame)) for frame in layer.frames])
+        restart = own.get(layer.file) or _shown(steps := pooled(layer.convention)[0]) or _usual(layer, steps)
+        stamps = sorted({frame.stamp for frame in layer.frames})
+        gaps = np.diff(stamps).tolist() or [pooled(layer.convention)[1]]
+        # The time since the stamp before, unless that one is missing.
+        since_last = dict(zip(stamps, map(min, [gaps[0], *gaps], [*gaps, gaps[-1]]), strict=False))
+
+        def start(frame: Frame) -> int:
+            forecast = frame.origin.issued != ANALYSIS
+            if restart != EVERY_STAMP:
+                return (
+                    max(restart.before(frame.stamp), frame.origin.issued) if forecast else restart.before(frame.stamp)
+                )
+            # ERA5's are single hours even in a 3- or 6-hourly subset.
+            return frame.stamp - (HOUR if layer.convention == "ecmwf" and not forecast else since_last[frame.stamp])
+
+        return replace(layer, frames=[frame._replace(start=start(frame)) for frame in layer.frames])
 
     return [settled(layer) if layer in unclear else layer for layer in layers]
 
 
-def _rule(layer: Layer, period: int | None, pooled_spacing: Callable[[], int]) -> Callable[[Frame], int]:
-    forecast, ecmwf = layer.frames[0].origin.issued != ANALYSIS, layer.convention == "ecmwf"
-    if period is None:  # next to no rain, or one stamp a day
-        land = np.isclose(layer.grid.steps[0], LAND_STEP, rtol=0.02)
-        period = (NEVER if forecast else DAY if land else 0) if ecmwf else 0
-    if period == NEVER:
-        return lambda frame: frame.origin.issued if forecast else -NEVER
-    if period:
-        return lambda frame: (frame.stamp - 1) // period * period
-    if ecmwf and not forecast:  # even in a 3- or 6-hourly subset
-        return lambda frame: frame.stamp - HOUR
-    stamps = sorted({frame.stamp for frame in layer.frames})
-    gaps = np.diff(stamps).tolist() or [pooled_spacing()]
-    # An amount covers the time since the stamp before it, unless that one is missing.
-    covered = dict(zip(stamps, map(min, [gaps[0], *gaps], [*gaps, gaps[-1]]), strict=False))
-    return lambda frame: frame.stamp - covered[frame.stamp]
-
-
-def _restart(layers: Sequence[Layer]) -> int | None:
-    """The period after which the layers' totals restart, or None if their values do not show it."""
+def _observed(layers: Sequence[Layer]) -> list[Step]:
+    """Steps from all over the layers, until they settle the matter."""
     runs: defaultdict[int, dict[int, Term]] = defaultdict(dict)
     for layer in layers:
         for frame in layer.frames:
             runs[frame.origin.issued][frame.stamp] = Term(layer, frame.step)
-    # Each pair of successive frames, with the longest period that starts anew between them.
-    pairs = [
-        (max(p for p in PERIODS[:-1] if not p or (before - 1) // p != (after - 1) // p), run[before], run[after])
-        for run in runs.values()
-        for before, after in pairwise(sorted(run))
-        if after - before < DAY
-    ]
-    periods = sorted({period for period, _, _ in pairs})
-    fell, kept = set(), Counter[int]()
-
-    def verdict() -> int | None:
-        for period in periods:
-            if period in fell:
-                return period if period != periods[0] else 0
-            if kept[period] < EVIDENCE:
-                return None
-        return NEVER if DAY in periods else None
-
+    pairs = [(a, b, run) for run in runs.values() for a, b in pairwise(sorted(run)) if b - a < DAY]
+    steps: list[Step] = []
     for first in range(0, len(pairs), max(BATCH, len(pairs) // BATCHES)):
         batch = pairs[first : first + BATCH]
-        with closing(summed([[term] for _, *terms in batch for term in terms])) as fields:
-            for (period, _, _), before, after in zip(batch, fields, fields, strict=True):
-                if (after < before * 0.99 - NOISE).any():
-                    fell.add(period)
-                kept[period] += int((before > WET).sum())
-                if verdict() == 0:
-                    return 0
-        if verdict():
-            return verdict()
-    if periods and not fell and kept.total() >= EVIDENCE:  # a running total, which no wet midnight put to the test
-        return DAY if ANALYSIS in runs else NEVER
-    return next((period for period in periods if period in fell), None)
+        with closing(summed([[run[stamp]] for a, b, run in batch for stamp in (a, b)])) as fields:
+            for (a, b, _), before, after in zip(batch, fields, fields, strict=True):
+                steps.append(Step(a, b, bool((before > WET).any()), bool((after < before * 0.99 - NOISE).any())))
+                if steps[-1].fell and _shown(steps) == EVERY_STAMP:
+                    return steps
+        if _shown(steps):
+            break
+    return steps
+
+
+def _shown(steps: Sequence[Step]) -> Restart | None:
+    """The kind of total that the `steps` show, if they do."""
+    possible = {restart: within for restart in RESTARTS if (within := _within(restart, steps)) and _fits(within)}
+    if any(step.fell for step in steps) and not possible:
+        return EVERY_STAMP
+    for restart, within in possible.items():
+        wet, tested = sum(step.wet for step in within), any(step.fell for step in steps)
+        if restart == NEVER:  # which only a wet midnight tells from ERA5-Land
+            tested = sum(step.wet for step in _within(MIDNIGHT, steps)) < wet
+        if tested and wet >= (EVIDENCE // 2 if restart in (NEVER, MIDNIGHT) else EVIDENCE):
+            return restart
+    return None
+
+
+def _usual(layer: Layer, steps: Sequence[Step]) -> Restart:
+    """For a record with little rain or few stamps: what its kind of file usually holds, unless the `steps` deny it."""
+    if layer.frames[0].origin.issued != ANALYSIS:
+        usual = [NEVER] if layer.convention == "ecmwf" else [BUCKET]
+    else:
+        rising = sum(step.wet for step in steps) >= EVIDENCE and _fits(steps)
+        usual = [MIDNIGHT] if rising or (layer.convention == "ecmwf" and layer.grid.of_era5_land) else []
+    return next((restart for restart in usual if _fits(_within(restart, steps))), EVERY_STAMP)
+
+
+def _within(restart: Restart, steps: Sequence[Step]) -> list[Step]:
+    return [step for step in steps if restart.before(step.before) == restart.before(step.after)]
+
+
+def _fits(within: Sequence[Step]) -> bool:
+    return not any(step.fell for step in within)
 
 
 def _corner(layer: Layer) -> Layer:

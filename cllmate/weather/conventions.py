@@ -40,7 +40,17 @@ TEMPERATURE = (
 )
 SPEED = _units("m/s", {"ms-1 m/s": 1, "kmh-1 km/h": 1 / 3.6, "kt knot knots": 1852 / 3600})
 DEPTHS = {"mm millimeters millimetres kgm-2 kg/m2": 1, "cm": 10, "in inch inches": 25.4, "m": 1000}
-TIMES = {"s": 86400, "sec": 86400, "h": 24, "hr": 24, "hour": 24, "3hr": 8, "d": 1, "day": 1}  # how many make a day
+TIMES = {
+    "s": 86400,
+    "sec": 86400,
+    "h": 24,
+    "hr": 24,
+    "hour": 24,
+    "3h": 8,
+    "3hr": 8,
+    "d": 1,
+    "day": 1,
+}  # how many make a day
 RAIN = _units("mm/day", DEPTHS, amount=True) | {
     spelling: Unit("mm/day", depth.factor * times)
     for name, depth in _units("mm", DEPTHS).items()
@@ -52,7 +62,8 @@ VARIABLES = {
     "t2m": Variable(
         "K",
         str.split(
-            "t2m 2m_temperature 2t var_2t tas temperature_2m tmp2m t2 tg tmean tavg air_temperature temperature temp"
+            "t2m 2m_temperature 2t var_2t tas temperature_2m tmp2m t2 tg tmean tavg air_temperature temperature temp "
+            "air tmp_2maboveground temperature_height_above_ground temperature_air_2m_mean_24h"
         ),
         ["air_temperature"],
         TEMPERATURE,
@@ -60,14 +71,14 @@ VARIABLES = {
     ),
     "u10": Variable(
         "m/s",
-        str.split("u10 10m_u_component_of_wind 10u var_10u uas u10m ugrd10m eastward_wind uwnd"),
+        str.split("u10 10m_u_component_of_wind 10u var_10u uas u10m ugrd10m ugrd_10maboveground eastward_wind uwnd"),
         ["eastward_wind"],
         SPEED,
         (-150, 150),
     ),
     "v10": Variable(
         "m/s",
-        str.split("v10 10m_v_component_of_wind 10v var_10v vas v10m vgrd10m northward_wind vwnd"),
+        str.split("v10 10m_v_component_of_wind 10v var_10v vas v10m vgrd10m vgrd_10maboveground northward_wind vwnd"),
         ["northward_wind"],
         SPEED,
         (-150, 150),
@@ -76,7 +87,8 @@ VARIABLES = {
         "mm/day",
         str.split(
             "tp total_precipitation_6hr total_precipitation_12hr total_precipitation_24hr total_precipitation pr "
-            "precipitation_amount precipitation precip prcp rr rainfall rain prectotcorr prectot avg_tprate mtpr prate"
+            "precipitation_amount precipitation precipitation_flux precipitationcal precip prcp apcp_surface rr "
+            "rainfall rain prectotcorr prectot avg_tprate mtpr prate"
         ),
         str.split(
             "precipitation_amount precipitation_flux lwe_thickness_of_precipitation_amount lwe_precipitation_rate "

@@ -16,7 +16,7 @@ from cllmate.weather.accumulation import with_intervals
 from cllmate.weather.conventions import VARIABLES
 from cllmate.weather.days import MIN_STAMPS, Day, listed, plan, touched
 from cllmate.weather.grid import Field, Grid
-from cllmate.weather.layer import Layer, moment
+from cllmate.weather.layer import Layer, day_of, moment
 from cllmate.weather.sources import Opener
 from cllmate.weather.sums import summed
 from llava_raster.processor import Fields
@@ -105,7 +105,9 @@ def plan_days(layers: Sequence[Layer], held: Sequence[Layer] = (), replace: bool
         plans[name] = plan(own, stored.get(name), replace)
         days = touched(own)
         whole |= any(day in plans[name] for day in days)
-        partial[name] = days.difference(plans[name])
+        # Files that start at 00Z have the last of the day before's rain, which nobody expects to be that day.
+        first = min((frame.stamp for layer in own for frame in layer.frames), default=0)
+        partial[name] = {day for day in days if day not in plans[name] and day >= day_of(first)}
     if not whole:
         stamps = sorted({frame.stamp for layer in layers for frame in layer.frames})
         times = f"one time step, at {moment(stamps[0])}" if len(stamps) == 1 else f"{len(stamps)} time steps"

@@ -44,7 +44,7 @@ def plan(layers: Sequence[Layer], held: Layer | None = None, replace: bool = Fal
     placed = [(layer, frame) for layer in layers if not layer.daily for frame in layer.frames]
     for series in _series(placed):
         versions += _totals(series) if series[0][1].start is not None else _means(series)
-    if held and not replace:
+    if held:
         versions += _completed(held, placed)
 
     best: dict[int, Day] = {}

@@ -50,6 +50,10 @@ class Grid(NamedTuple):
     def extent(self) -> Box:
         return Box(self.latitude[-1], self.longitude[0], self.latitude[0], self.longitude[-1])
 
+    @property
+    def of_era5_land(self) -> bool:
+        return abs(self.steps[0] - 0.1) < 0.002
+
     def label(self) -> str:
         return f"{self.extent.label()} every {self.steps[0]:.3g} degrees"
 

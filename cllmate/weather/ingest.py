@@ -2,11 +2,12 @@
 
 import dataclasses
 import logging
+import os
 import re
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import date
 from pathlib import Path
@@ -18,6 +19,7 @@ from cllmate.dates import day_option
 from cllmate.errors import InputError
 from cllmate.files import PathLike, exclusive, replacing_folder, require_replaceable
 from cllmate.geography import region_option
+from cllmate.weather.accumulation import with_intervals
 from cllmate.weather.conventions import AXES
 from cllmate.weather.daily import Plans, on_one_grid, plan_days, values_of
 from cllmate.weather.days import listed
@@ -34,7 +36,7 @@ MAX_REMOTE_DAYS = 400  # without a period
 
 
 def ingest(
-    files: PathLike | Sequence[PathLike],
+    files: PathLike | Iterable[PathLike],
     out: PathLike,
     region: str | Sequence[float] | None = None,
     *,
@@ -49,14 +51,19 @@ def ingest(
     `region` (south, west, north, east), `start` and `end` limit what is taken, and `extra` names further variables.
     `rain` says what daily rain is where a file does not. With `replace`, the files win over equally good stored days.
     """
-    sources = list(files) if isinstance(files, Sequence) and not isinstance(files, str) else [files]
-    store, box, names = Path(out).resolve(), region_option(region), _extra_names(extra)
+    sources = [files] if isinstance(files, str | os.PathLike) else list(files)
+    store, box, names = Path(out).resolve(), region_option(region), _extra_names(extra or ())
     first, last = day_option("--from", start) or date.min, day_option("--to", end) or date.max
+    if last < first:
+        raise InputError(f"--to {last} is before --from {first}.")
     if rain and rain not in RAIN_KINDS:
         raise InputError(f"--rain is {rain!r}, and must be one of {', '.join(RAIN_KINDS)}.")
 
     with ExitStack() as opened:
-        layers = _during(Opener(opened, names, rain).layers(sources), first, last)
+        layers = Opener(opened, names, rain).layers(sources)
+        if start is None and end is None:
+            _require_short_downloads(layers)
+        layers = _during(with_intervals(layers), first, last)  # the whole of a file shows best what its rain is
         if missing := [name for name in names if all(layer.name != name for layer in layers)]:
             raise InputError(f"--extra: no file holds {', '.join(missing)}. Give the names that the files use.")
         opened.enter_context(exclusive(store))
@@ -90,16 +97,18 @@ def _extra_names(extra: str | Sequence[str]) -> list[str]:
     return names
 
 
+def _require_short_downloads(layers: Sequence[Layer]) -> None:
+    for layer in layers:
+        if is_url(layer.file) and (days := (layer.frames[-1].stamp - layer.frames[0].stamp) // DAY) > MAX_REMOTE_DAYS:
+            raise InputError(f"{layer.file} has {days:,} days to download. Choose a period with --from and --to.")
+
+
 def _during(layers: Sequence[Layer], first: date, last: date) -> list[Layer]:
     """The layers without the frames that no day from `first` to `last` needs."""
     earliest, latest = seconds([first, last]).tolist()
     kept = []
     for layer in layers:
-        if (first, last) == (date.min, date.max) and is_url(layer.file):
-            days = (layer.frames[-1].stamp - layer.frames[0].stamp) // DAY
-            if days > MAX_REMOTE_DAYS:
-                raise InputError(f"{layer.file} has {days:,} days to download. Choose a period with --from and --to.")
-        until = latest + DAY + ((layer.unit.amount and not layer.daily) or layer.frames[0].start is not None)
+        until = latest + DAY + (layer.frames[0].start is not None)  # the next 00Z closes the last day's rain
         if frames := [frame for frame in layer.frames if earliest <= frame.stamp < until]:
             kept.append(dataclasses.replace(layer, frames=frames))
     if not kept:
@@ -164,5 +173,9 @@ def _report(new: Plans, staged: dict[str, dict[date, tuple[Path, Origin]]]) -> N
             log.warning("Left out days on which %s has only missing values: %s", name, listed(blank))
         if short := [when for when, (_, origin) in added.items() if origin.hours == 23]:
             log.info("%s is scaled up from 23 hours on %s", name, listed(short))
+        if sampled := {origin.hours for _, origin in added.values() if name == "tp" and origin.hours < 23}:
+            log.warning(
+                "tp is scaled up from %d hours a day. If they are sums of hours, give --rain total.", min(sampled)
+            )
         if zones := {origin.utc_offset for _, origin in added.values()} - {0}:
             log.info("%s keeps its files' days, which are those of %s", name, ", ".join(f"UTC{z:+g}" for z in zones))

@@ -46,7 +46,16 @@ def _find(dataset: xr.Dataset, name: str, aliases: Sequence[str]) -> xr.DataArra
         and time_method(dataset[key]) not in ("maximum", "minimum")
         and not re.search("max|min|dew|d2m|100|^t[nx]$", lower)
     ]
-    return next((array for array in named + standard if array.name in aliases[:2] or _near_ground(array)), None)
+    fitting = (a for a in named + standard if a.name in aliases[:2] or (_near_ground(a) and not _is_other(a, name)))
+    return next(fitting, None)
+
+
+def _is_other(array: xr.DataArray, name: str) -> bool:
+    """Whether a variable with a name such as temp says that it is something else."""
+    standard, described = (str(array.attrs.get(key, "")).lower() for key in ("standard_name", "long_name"))
+    if name == "tp":
+        return "anomaly" in described
+    return bool(re.search(r"sea_|soil|^tm[mx]|max|min|anomaly|\d ?(hpa|mb)", f"{standard} {described}"))
 
 
 def _near_ground(array: xr.DataArray) -> bool:
@@ -72,10 +81,11 @@ def _layer(dataset: xr.Dataset, array: xr.DataArray, name: str, file: str, rain:
     implied = next((unit for key, unit in ERA5_UNITS.items() if re.fullmatch(key, str(array.name))), "")
     given = str(array.attrs.get("units", array.attrs.get("unit", implied)))
     unit = unit_of(name, given, file, array.attrs.get("GRIB_stepType") == "accum")
-    if timing.daily and unit.amount:
-        unit = unit._replace(factor=unit.factor * timing.share_of_day(given, rain))
-    convention = "ecmwf" if timing.by_ecmwf or given == "m" else "cf"
     grid = oriented(file, latitude.to_numpy(), longitude.to_numpy())
+    if timing.daily and unit.amount:
+        unit = unit._replace(factor=unit.factor * timing.share_of_day(given, rain, grid[0].of_era5_land))
+    added_up = rain == "total" or timing.method == "sum" or "timselsum" in timing.history
+    convention = "ecmwf" if (timing.by_ecmwf or given == "m") and not added_up else "cf"
     layer = Layer(file, name, unit, [], timing.daily, *grid, lazy.chunks, lazy.read, convention)  # type: ignore[arg-type]
 
     plain = list(array.dims) == axes and len(axes) == 3 and array.encoding.get("zlib") and _needs_no_decoding(array)

@@ -91,7 +91,7 @@ class Opener:
         useless = [file for file, layers in found.items() if not layers]
         names = ", ".join(dict.fromkeys([*VARIABLES, *self.extra]))
         if len(useless) == len(found):
-            raise InputError(f"{useless[0]} holds none of {names} near the ground. docs/weather.md lists their names.")
+            raise InputError(f"{useless[0]} holds none of {names} near the ground. Rename its variables to these.")
         if useless:
             log.warning("Left out %d files that hold none of %s, such as %s", len(useless), names, useless[0])
         return [layer for layers in found.values() for layer in layers]
@@ -126,8 +126,8 @@ class Opener:
             dataset = xr.open_dataset(
                 path, engine=xr.backends.NetCDF4BackendEntrypoint, cache=False, decode_timedelta=False
             )
-        except (OSError, RuntimeError) as error:
-            raise InputError(f"{file} is not a whole NetCDF file ({error}). Download or write it again.") from None
+        except (OSError, RuntimeError):
+            raise InputError(f"{file} is not a whole NetCDF file. Download or write it again.") from None
         except (ValueError, OverflowError) as error:
             raise InputError(f"{file} does not follow the CF conventions: {error}") from None
         return dataset_layers(self.opened.enter_context(dataset), file, self.extra, self.rain)

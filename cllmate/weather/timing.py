@@ -80,8 +80,10 @@ class Timing:
             raise InputError(f"{self.file} has monthly means, or one day a month. Give hourly or daily values.")
         if spans > DAY:
             raise InputError(f"{self.file} has values that span several days. Give hourly or daily ones.")
-        if self.statistic.startswith(("max", "min")) and self.name in VARIABLES:
-            raise InputError(f"{self.file}: {self.array.name} is the day's extreme. Give daily means or hourly values.")
+        if self.name in VARIABLES and self.statistic not in ("", "point", "mean", "sum" if self.name == "tp" else ""):
+            raise InputError(
+                f"{self.file}: {self.array.name} is a {self.statistic} over time. Give hourly values or means."
+            )
 
     @cached_property
     def bounds(self) -> NDArray[np.int64] | None:
@@ -109,38 +111,51 @@ class Timing:
             alone = sum(array.ndim >= 2 for array in self.dataset.data_vars.values()) == 1
             ours = self._reduction[1].startswith(tuple(a for a in aliases if "_" in a)) or (alone and not aliases)
             return self._reduction[2] if ours else ""
-        by_cdo = re.search(r"cdo.*\bday(mean|avg|sum|max|min)", self.history)
+        by_cdo = re.search(r"cdo.*\bday(mean|avg|sum|max|min|std|var|range|pctl)", self.history)
         return self.method or (by_cdo[1].replace("avg", "mean") if by_cdo else "")
+
+    @property
+    def _from_cds(self) -> bool:
+        return bool(self._reduction) or "time_shift" in self.time.attrs
 
     @cached_property
     def daily(self) -> bool:
-        if self._reduction or "time_shift" in self.time.attrs:
+        if self._from_cds:
             return True
         if len(np.unique(self.stamps // DAY)) < len(self.stamps) or self.runs is not None or self.method == "point":
             return False
         if self.bounds is not None:
             return bool(np.diff(self.bounds).max() >= NEARLY_A_DAY)
-        if self.statistic:
+        if self.statistic or "shifttime" in self.history:
             return True
         if len(self.stamps) == 1:  # a day only if the file says so somewhere
             said = [self.dataset.attrs, *(array.attrs for array in self.dataset.data_vars.values())]
             return bool(re.search(r"daily|\bday\b|/d\b", str(said).lower()))
         # Resampling keeps the attributes of hourly data, but then counts time in days.
         in_days = str(self.time.encoding.get("units")).startswith("days") and not (self.stamps % DAY).any()
-        return in_days or not (self.by_ecmwf or "GRIB_stepType" in self.array.attrs)
+        of_intervals = str(self.array.name).endswith("hr")
+        return in_days or not (self.by_ecmwf or of_intervals or "GRIB_stepType" in self.array.attrs)
 
-    def share_of_day(self, units: str, rain: str | None) -> int:
+    def share_of_day(self, units: str, rain: str | None, of_era5_land: bool) -> int:
         """How many of a daily amount's value make the whole day's."""
         if self._reduction and self.statistic == "mean":
             return RAIN_KINDS["hourly-mean"]
-        plain = not self.statistic and not self.by_ecmwf and units != "m"
-        if not self._reduction and (plain or self.statistic == "sum" or str(self.array.name).endswith("_24hr")):
-            return RAIN_KINDS["total"]
+        if of_era5_land and self.by_ecmwf and rain != "total":
+            raise InputError(
+                f"{self.file}: {self.array.name} looks like ERA5-Land, whose hourly values are running totals that "
+                "cannot be summed or averaged. Give the hourly file, or --rain total if these are the days' totals."
+            )
         if rain:
             return RAIN_KINDS[rain]
+        hourly = self.bounds is None or not self.by_ecmwf or np.diff(self.bounds).max() >= DAY - HOUR
+        plain = not self.statistic and not self.by_ecmwf and units != "m"
+        said = (self.statistic == "sum" and hourly) or str(self.array.name).endswith("_24hr")
+        if not self._from_cds and (plain or said):
+            return RAIN_KINDS["total"]
         doubt = (
-            "is a daily sum from the CDS, which does not record how many hours it added up. Run `cllmate ingest` with "
-            "--rain total if the request's frequency was 1_hourly, or else --rain sampled-3h or --rain sampled-6h"
+            "is a daily sum that does not record how many hours it added up. Run `cllmate ingest` with "
+            "--rain total if it was all 24 (the CDS's frequency 1_hourly), or else --rain sampled-3h or "
+            "--rain sampled-6h"
             if self.statistic == "sum"
             else "does not say whether it is the day's total or the mean of its hours. Run `cllmate ingest` with "
             "--rain total or --rain hourly-mean"
@@ -180,7 +195,7 @@ class Timing:
 
     def _usable(self, stamps: NDArray[np.int64]) -> NDArray[np.bool_]:
         if self.daily and self.bounds is not None:  # CDO makes a day of whatever hours there are
-            return np.diff(self.bounds)[:, 0] >= NEARLY_A_DAY
+            return (spans := np.diff(self.bounds)[:, 0]) == spans.max()
         first, last = (self.dataset.attrs.get(f"valid_time_{end}") for end in ("start", "stop"))
         if first and last:  # ARCO-ERA5's time axis runs far past its data at both ends
             return (seconds(first) <= stamps) & (stamps // DAY <= seconds(last) // DAY)
@@ -189,6 +204,9 @@ class Timing:
     def _issued(self) -> NDArray[np.int64]:
         """ERA5 and ERA5-Land come as runs too: short ones at fixed hours that never overlap."""
         analysis = np.full(len(self.stamps), ANALYSIS)
+        if "issued" in self.dataset.coords and "field" in self.dataset.dims:  # a copy of a store
+            issued = self.dataset["issued"].sel(field=self.array.name).to_numpy()
+            return np.where(np.isnat(issued), analysis, seconds(issued))
         if self.runs is None:
             return analysis
         leads, hours = (self.stamps - self.runs) // HOUR, set((self.runs % DAY // HOUR).tolist())

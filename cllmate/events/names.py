@@ -1,0 +1,89 @@
+"""Event names as sources give them: with a storm's own name, several to a cell, or in variant spellings."""
+
+import difflib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from cllmate.errors import InputError
+from cllmate.events.record import Event, tidy
+from cllmate.files import PathLike
+from cllmate.sheets import Sheet, csv_text
+
+STORMS = str.split("storm cyclone depression typhoon hurricane surge")
+STORM_WORDS = [*STORMS, "tropical"]
+# What may follow such a word and is not a name.
+COMMON = re.compile(
+    r"(rain|monso|snow|ice|melt|dam|lev|surge|tid|flood|wind|gust|slide|mud|glaci|break|drain|water|runoff|system|forc"
+    r"|warn|alert|watch|signal|land|season|remnant|wave|cloud|cell|activ|condition|weather|impact|debris|threat|track"
+    r"|form|outbreak|shelter|relat|(and|of|in|with|from)$)"
+)
+NO_CAUSE = ("", "0", "unknown", "other", "see notes")
+
+
+def kind_of(name: str) -> str:
+    """The name in our spelling, with a named storm reduced to its kind: "Typhoon Hagibis" is a "typhoon"."""
+    words = [word.strip("\"'“”()") for word in tidy(name).split()]
+    if len(words) > 1 and difflib.get_close_matches(words[0], ["tropical", "cyclone"], 1, 0.85):  # a slip of the hand
+        words[:2] = [(difflib.get_close_matches(word, STORM_WORDS, 1, 0.75) or [word])[0] for word in words[:2]]
+    for i in reversed(range(len(words))):
+        if (storm := words[i].removesuffix("s")) in STORMS and (storm != "surge" or "storm" in words):
+            own = next((j for j in range(i + 1, len(words)) if COMMON.match(words[j]) and words[j] != "damrey"), None)
+            if words[i + 1 :] and own != i + 1:
+                return " ".join([*words[:i], storm])
+            break
+    return tidy(name)
+
+
+def causes_in(cell: str) -> list[str]:
+    """The causes that a cell lists. In "Typhoons Damrey and Saola" the second part is only another storm's name."""
+    parts = [kind_of(part) for part in re.split(r"[,;/+&，、]|\band\b", cell, flags=re.IGNORECASE) if part.strip()]
+    causes: list[str] = []
+    for part in parts:
+        stormy = causes and causes[-1].split()[-1].removesuffix("s") in STORMS
+        if not stormy or any(COMMON.match(word) or word in STORMS for word in part.split()):
+            causes.append(part)
+    if any(re.match(r"(break|release|began)\b", cause) for cause in causes):  # one phrase, as "Ice jam/break-up" is
+        causes = [tidy(re.sub(r", began .*", "", cell))]
+    return [cause for cause in dict.fromkeys(causes) if cause not in NO_CAUSE]
+
+
+def suggest_merges(events: Iterable[Event]) -> str:
+    """A CSV table that gives each name the commonest of those with the same word stems."""
+    from nltk.stem import PorterStemmer
+
+    counts, stem = Counter(event.event for event in events), PorterStemmer().stem
+    alike = defaultdict(list)
+    for name, _ in sorted(counts.items(), key=lambda counted: (-counted[1], counted[0])):
+        alike[stem("".join(map(stem, re.findall(r"\w+", name))))].append(name)
+    rows = ({"name": name, "into": first, "reports": counts[name]} for first, *rest in alike.values() for name in rest)
+    return csv_text(["name", "into", "reports"], rows)
+
+
+def read_merges(file: PathLike) -> dict[str, str]:
+    merges: dict[str, str] = {}
+    for where, row in Sheet(Path(file), {"name": "name from variant", "into": "into to"}).rows():
+        try:
+            name, into = (tidy(str(row[key])).removeprefix("'") for key in ("name", "into"))
+        except (KeyError, ValueError):
+            raise InputError(f"{file}, {where} needs text under both name and into. Fill it in or delete it.") from None
+        if merges.setdefault(name, into) != into:
+            raise InputError(f"{file}, {where}: {name!r} is merged into two names. Keep one.")
+    if chained := [name for name, into in merges.items() if merges.get(into, into) != into]:
+        raise InputError(f"{file}: {chained[0]!r} goes into a name that is itself merged. Give the final name.")
+    return merges
+
+
+def merged(events: Sequence[Event], merges: Mapping[str, str]) -> list[Event]:
+    """The events under their merged names, without links from a name to itself that only the merging made."""
+    names = {event.id: event.event for event in events}
+
+    def renamed(event: Event) -> Event:
+        name = merges.get(event.event, event.event)
+        causes = (
+            id for id in event.causes if (old := names.get(id, "")) == event.event or merges.get(old, old) != name
+        )
+        return event.model_copy(update={"event": name, "causes": tuple(causes)})
+
+    return list(map(renamed, events))

@@ -1,0 +1,90 @@
+"""Looks up many names through geopy: offline by default, or with a service that the user chooses."""
+
+import inspect
+import logging
+import os
+import sqlite3
+from collections.abc import Callable, Collection
+from contextlib import closing
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import geopy
+from geopy.extra.rate_limiter import RateLimiter
+from platformdirs import user_cache_path
+from tqdm.auto import tqdm
+
+from cllmate.errors import InputError
+from cllmate.geocoding.gazetteer import Gazetteer
+from cllmate.geography import Box, Point
+
+log = logging.getLogger(__name__)
+
+OFFLINE = "offline"
+PUBLIC_NOMINATIM = "nominatim.openstreetmap.org"
+MAX_PUBLIC_LOOKUPS = 2000  # in one run: its policy allows small one-off jobs, and no systematic ones
+DELAY, ERROR_DELAY, TIMEOUT = 1.1, 10.0, 30  # seconds
+
+
+class Found(NamedTuple):
+    name: str
+    point: Point
+
+
+def locate_all(names: Collection[str], geocoder: str = OFFLINE, region: Box | None = None) -> dict[str, Found]:
+    """Those of `names` that the `geocoder` finds. It is "offline", or a geopy service such as "nominatim"."""
+    names = sorted(set(names))
+    if geocoder.lower() != OFFLINE:
+        return _online(names, geocoder, region)
+    gazetteer = Gazetteer(region)
+    places = {name: gazetteer.geocode(name) for name in tqdm(names, "locating", unit="place", delay=5, leave=False)}
+    return {name: Found(at.address, Point.at(at.latitude, at.longitude)) for name, at in places.items() if at}
+
+
+def connect(geocoder: str, region: Box | None = None) -> Callable[[str], Any]:
+    """The look-up of "SERVICE[,OPTION=VALUE]...", at most once a second. Errors are raised, not taken for no match."""
+    name, *options = map(str.strip, geocoder.split(","))
+    try:
+        service = geopy.get_geocoder_for_service(name)
+        settings: dict[str, Any] = {"user_agent": f"CLLMate/{version('cllmate')}", "timeout": TIMEOUT}
+        if "api_key" in inspect.signature(service).parameters and "GEOCODER_API_KEY" in os.environ:
+            settings["api_key"] = os.environ["GEOCODER_API_KEY"]
+        client = service(**settings | dict(option.split("=", 1) for option in options))
+    except (geopy.exc.GeopyError, TypeError, ValueError) as error:
+        raise InputError(f"--geocoder {name}: {error}. A service's key goes in GEOCODER_API_KEY.") from None
+    hints: dict[str, Any] = {}
+    if isinstance(client, geopy.Nominatim):
+        hints = {"language": "en"} | ({"viewbox": [region[:2], region[2:]]} if region else {})
+    limited = RateLimiter(
+        client.geocode, min_delay_seconds=DELAY, error_wait_seconds=ERROR_DELAY, swallow_exceptions=False
+    )
+    return lambda place: limited(place, **hints)
+
+
+def _online(names: list[str], geocoder: str, region: Box | None) -> dict[str, Found]:
+    look_up, asker = connect(geocoder, region), f"{geocoder.lower()} {region}"
+    logging.getLogger("geopy").disabled = True  # it logs its retries with the request's URL, which may hold a key
+    cache = user_cache_path("cllmate", ensure_exists=True) / "geocoded.sqlite"
+    with closing(sqlite3.connect(cache, isolation_level=None)) as database:
+        database.execute("CREATE TABLE IF NOT EXISTS answers (asker, name, lat, lon, PRIMARY KEY (asker, name))")
+        rows = database.execute("SELECT name, lat, lon FROM answers WHERE asker = ?", [asker])
+        answers = {name: (lat, lon) for name, lat, lon in rows}
+        new = [name for name in names if name not in answers]
+        if geocoder.lower().startswith("nominatim"):
+            log.info("Places are from Nominatim. Data © OpenStreetMap contributors, under the ODbL.")
+            public = "domain=" not in geocoder or PUBLIC_NOMINATIM in geocoder
+            if public and len(new) > MAX_PUBLIC_LOOKUPS:
+                raise InputError(
+                    f"{len(new)} places are too many for the public Nominatim service. Use the offline gazetteer, or "
+                    "your own server with --geocoder nominatim,domain=HOST."
+                )
+        for name in tqdm(new, "locating", unit="place", delay=5, leave=False):
+            try:
+                at = look_up(name)
+            except geopy.exc.GeopyError as error:
+                raise InputError(
+                    f"The geocoder failed on {name!r} ({type(error).__name__}). Its answers so far are kept: run again."
+                ) from None
+            answers[name] = (at.latitude, at.longitude) if at else (None, None)
+            database.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)", [asker, name, *answers[name]])
+    return {name: Found(name, Point.at(*answers[name])) for name in names if answers[name][0] is not None}
