@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from llava_raster.ranks import cluster as cluster
+
 if TYPE_CHECKING:
     from cllmate.downloads import download_era5 as download_era5
     from cllmate.downloads import download_events as download_events
@@ -10,10 +12,12 @@ if TYPE_CHECKING:
     from cllmate.errors import InputError as InputError
     from cllmate.evaluation.tables import make_tables as make_tables
     from cllmate.events.readers import convert_events as convert_events
+    from cllmate.exporting import export as export
     from cllmate.forecaster import Forecaster as Forecaster
     from cllmate.forecasting import forecast as forecast
     from cllmate.news.extraction import extract as extract
     from cllmate.pipeline import build_graph as build_graph
+    from cllmate.pipeline import dry_run as dry_run
     from cllmate.pipeline import evaluate as evaluate
     from cllmate.pipeline import run as run
     from cllmate.pipeline import train as train
@@ -28,17 +32,19 @@ _HOMES = {
     "InputError": "errors",
     "make_tables": "evaluation.tables",
     "convert_events": "events.readers",
+    "export": "exporting",
     "Forecaster": "forecaster",
     "forecast": "forecasting",
     "extract": "news.extraction",
     "build_graph": "pipeline",
+    "dry_run": "pipeline",
     "evaluate": "pipeline",
     "run": "pipeline",
     "train": "pipeline",
     "write_dataset": "pipeline",
     "ingest": "weather.ingest",
 }
-__all__ = list(_HOMES)
+__all__ = ["cluster", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -22,7 +22,9 @@ class Commands(click.Group):
     def invoke(self, context: click.Context) -> None:
         """Show a user's mistake, or a disk's refusal, as a message with no traceback."""
         try:
-            super().invoke(context)
+            with cllmate.cluster() as leader:
+                if leader:
+                    super().invoke(context)
         except BrokenPipeError:
             raise
         except (cllmate.InputError, OSError) as error:
@@ -79,6 +81,7 @@ table_options = together(
     click.option("--geocoder", default="offline", show_default=True, help="Or a geopy service, such as nominatim."),
 )
 news_option = click.option("--news", metavar="PATH", help="Articles to extract events from, with the recipe's LLM.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Only check, and say what training would take.")
 merge_option = click.option("--merge", metavar="TABLE.csv", help="Merge names as this table says.")
 
 
@@ -86,11 +89,15 @@ merge_option = click.option("--merge", metavar="TABLE.csv", help="Merge names as
 @recipe_and_data
 @news_option
 @click.option("--out", metavar="DIR", required=True, help="Where the model and the report go.")
-def run(out: str, **arguments: Any) -> None:
+@dry_run_option
+def run(out: str, dry_run: bool, **arguments: Any) -> None:
     """Train a model and score it on the test period.
 
     RECIPE is small (the default), large, paper or a TOML file. Run again, it resumes and redoes only what changed.
     """
+    if dry_run:
+        _dry_run(**arguments)
+        return
     click.echo(cllmate.run(out=out, **arguments).table())
     click.echo(f"\nModel:  {Path(out, 'model')}\nReport: {Path(out, 'report.html')}")
 
@@ -102,7 +109,7 @@ def run(out: str, **arguments: Any) -> None:
 @click.option("--place", metavar="NAME|LAT,LON", help="By default, the five places most reported in training.")
 @click.option("--format", "form", type=click.Choice(list(FORMATS), case_sensitive=False), default="table")
 def forecast(form: str, **arguments: Any) -> None:
-    """Forecast a day's events with the model folder MODEL."""
+    """Forecast a day's events with MODEL, a folder or a Hub id."""
     click.echo(getattr(cllmate.forecast(**arguments), FORMATS[form])())
 
 
@@ -218,11 +225,34 @@ def dataset(out: str, **arguments: Any) -> None:
 @recipe_and_data
 @news_option
 @click.option("--out", metavar="DIR", required=True, help="Where the model goes.")
-def train(out: str, **arguments: Any) -> None:
+@click.option("--stage", type=click.IntRange(1, 2), default=2, help="Stop after this stage.")
+@dry_run_option
+def train(out: str, stage: int, dry_run: bool, **arguments: Any) -> None:
     """Train a model without scoring the test period."""
-    for name, f1 in cllmate.train(out=out, **arguments).manifest.validation_f1.items():
-        click.echo(f"Validation F1 of {name}: {f1:.1f}")
-    click.echo(f"Model: {Path(out, 'model')}")
+    if dry_run:
+        _dry_run(**arguments)
+    elif trained := cllmate.train(out=out, stage=stage, **arguments):
+        for name, f1 in trained.manifest.validation_f1.items():
+            click.echo(f"Validation F1 of {name}: {f1:.1f}")
+        click.echo(f"Model: {Path(out, 'model')}")
+    else:
+        click.echo(f"Stage 1 is done. Stage 2 goes on from {out}.")
+
+
+def _dry_run(news: str | None, **arguments: Any) -> None:
+    if news:
+        raise click.UsageError("A dry run counts events. Run `cllmate extract` first, and give --events.")
+    click.echo(cllmate.dry_run(**arguments))
+
+
+@main.command()
+@click.argument("model")
+@click.option("--out", metavar="DIR", required=True)
+@click.option("--push", metavar="REPO", help="Also upload it to this repository on the Hugging Face Hub.")
+@click.option("--public", is_flag=True, help="Let everyone see that repository.")
+def export(**arguments: Any) -> None:
+    """Write MODEL as a stock llava checkpoint with a model card."""
+    click.echo(f"Checkpoint: {cllmate.export(**arguments)}")
 
 
 @main.command()
@@ -243,11 +273,13 @@ def evaluate(out: str, **arguments: Any) -> None:
 
 @main.command()
 @recipe_and_data
+@news_option
 @click.option("--out", metavar="DIR", required=True, help="Where the five runs and the tables go.")
+@click.option("--extract-only", is_flag=True, help="Stop once the events are extracted from --news.")
 def tables(out: str, **arguments: Any) -> None:
     """Make both of the paper's tables: its baselines and its ablations.
 
     It trains five models. Run again, it resumes.
     """
-    click.echo(cllmate.make_tables(out=out, **arguments))
-    click.echo(f"Report: {Path(out, 'report.html')}")
+    if text := cllmate.make_tables(out=out, **arguments):
+        click.echo(f"{text}\nReport: {Path(out, 'report.html')}")

@@ -1,5 +1,6 @@
 """A trained model: the network with its manifest, and the folder that holds both."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,14 +17,20 @@ from cllmate.evaluation.baselines import climatology
 from cllmate.evaluation.scores import mean_f1
 from cllmate.examples import Example, conversation_of, prompt_of
 from cllmate.files import PathLike, replacing_folder
+from cllmate.hub import model_folder
 from cllmate.manifest import MANIFEST, Manifest, places_of
+from cllmate.recipes import Tracking
 from cllmate.weather.climate import Climate
+from llava_raster import ranks
 from llava_raster.checkpoint import load_network, save_network
 from llava_raster.decoding import Decoder
+from llava_raster.loop import Track
 from llava_raster.model import Network
+from llava_raster.settings import Runtime
 from llava_raster.template import Reply
 
 BATCH_TOKENS = 2048  # of prompts decoded together
+SHOWN = 20  # validation forecasts in the log
 
 
 @dataclass(frozen=True)
@@ -32,10 +39,13 @@ class Forecaster:
 
     manifest: Manifest
     network: Network
+    folder: Path  # from which other ranks load it
 
     @classmethod
-    def load(cls, folder: PathLike) -> Self:
-        return cls(Manifest.read(folder), _load_network(Path(folder)))
+    def load(cls, model: PathLike) -> Self:
+        """From a model's folder or its Hub id."""
+        folder = model_folder(model)
+        return cls(Manifest.read(folder), _load_network(folder), folder)
 
     def predict(self, examples: Sequence[Example]) -> list[Prediction]:
         return list(map(self.manifest.calibration, self.replies(examples)))
@@ -48,7 +58,12 @@ class Forecaster:
         return [next(said[bool(example.events)]) for example in examples]
 
     def replies(self, examples: Sequence[Example], names: bool = True) -> list[Reply]:
-        """What the network says of each example's weather, before calibration."""
+        """What the network says of each example's weather, before calibration. The ranks share the work."""
+        if ranks.count() == 1:
+            return self._replies(examples, names)
+        return ranks.everywhere(_shared_replies, self.manifest, self.folder, examples, names, network=self.network)
+
+    def _replies(self, examples: Sequence[Example], names: bool) -> list[Reply]:
         manifest, recipe = self.manifest, self.manifest.recipe
         codec = self.network.codec(recipe.template)
         prompts = [codec.encode(prompt_of(example, recipe)).prompt for example in examples]
@@ -68,13 +83,22 @@ class Forecaster:
         return replies
 
 
-def write_model(network: Network, dataset: Dataset, climate: Climate, folder: Path) -> Forecaster:
+def _shared_replies(
+    manifest: Manifest, folder: Path, examples: Sequence[Example], names: bool, network: Network | None = None
+) -> list[Reply]:
+    share = math.ceil(len(examples) / ranks.count())
+    forecaster = Forecaster(manifest, network or _load_network(folder), folder)
+    own = forecaster._replies(examples[ranks.rank() * share :][:share], names)
+    return [reply for replies in ranks.gather(own) for reply in replies]
+
+
+def write_model(network: Network, dataset: Dataset, climate: Climate, folder: Path, track: Track) -> Forecaster:
     """Save a trained network, and calibrate it on validation with the weights as they were saved."""
     recipe, training, validation = dataset.recipe, dataset.with_events("train"), dataset.examples["validation"]
     codec = network.codec(recipe.template)
     answers = [answer for example in training for answer in codec.encode(conversation_of(example, recipe)).answers]
     manifest = Manifest(
-        recipe=recipe,
+        recipe=recipe.model_copy(update={"runtime": Runtime(), "tracking": Tracking()}),
         simulated=dataset.simulated,
         processor=dataset.processor,
         climate=climate,
@@ -86,19 +110,27 @@ def write_model(network: Network, dataset: Dataset, climate: Climate, folder: Pa
         places=places_of(dataset.training_events),
     )
     with replacing_folder(folder, MANIFEST) as draft:
-        save_network(network, draft)
+        try:
+            save_network(network, draft)
+        except SafetensorError as error:
+            raise OSError(f"{folder} cannot be saved ({error}). Make room, and the same command resumes.") from None
         network.llava.to("meta")  # frees the memory that the saved copy now needs
         saved = _load_network(draft)
 
         if dataset.with_events("validation"):
-            replies = Forecaster(manifest, saved).replies_to_score(validation)
+            replies = Forecaster(manifest, saved, draft).replies_to_score(validation)
             calibration = Calibration.fit(replies, validation, dataset.examples["train"])
             rivals = {"model": list(map(calibration, replies)), "climatology": climatology(dataset)(validation)}
             f1 = {name: mean_f1(predictions, validation) for name, predictions in rivals.items()}
             manifest = manifest.model_copy(update={"calibration": calibration, "validation_f1": f1})
+            shown = [
+                {"date": str(e.spot.day), "place": e.spot.centre.label(), "reported": e.events, "forecast": said.events}
+                for e, said in zip(validation[:SHOWN], rivals["model"], strict=False)
+            ]
+            track({"stage": "validation", "f1": f1["model"], "climatology_f1": f1["climatology"], "examples": shown})
         (draft / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
         (draft / "recipe.toml").write_text(recipe.to_toml(), encoding="utf-8")
-    return Forecaster(manifest, saved)
+    return Forecaster(manifest, saved, folder)
 
 
 def _load_network(folder: Path) -> Network:

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import ValidationError
@@ -12,6 +11,7 @@ from cllmate.errors import InputError, explain
 from cllmate.events.record import Event
 from cllmate.files import PathLike
 from cllmate.geography import Point
+from cllmate.hub import model_folder
 from cllmate.recipes import Recipe
 from cllmate.weather.climate import Climate
 from llava_raster.processor import RasterProcessor
@@ -41,7 +41,7 @@ class Manifest(Settings):
 
     @classmethod
     def read(cls, folder: PathLike) -> Self:
-        file = Path(folder, MANIFEST)
+        file = model_folder(folder, MANIFEST) / MANIFEST
         if not file.is_file():
             raise InputError(f"{folder} is not a model: it has no {MANIFEST}. Give the model/ folder of a run.")
         try:

@@ -21,6 +21,7 @@ from cllmate.manifest import MANIFEST, Manifest
 from cllmate.periods import Period, in_graph, resolve
 from cllmate.recipes import Recipe, load_recipe
 from cllmate.sample import write_sample
+from cllmate.tracking import tracking
 from cllmate.weather.climate import Climate
 from cllmate.weather.daily import open_weather
 from cllmate.weather.sources import weather_files
@@ -50,7 +51,12 @@ def run(
     settings = load_recipe(recipe, overrides)
     with _run_folder(out) as folder:
         events, weather = data_files(events_from(news, events, weather, settings, folder), weather, sample, folder)
-        inputs = settings, version("cllmate"), file_states(events), file_states(*weather_files(weather)) or weather
+        inputs = (
+            settings.model_dump(exclude={"runtime", "tracking"}),
+            version("cllmate"),
+            file_states(events),
+            file_states(*weather_files(weather)) or weather,
+        )
         done = folder / WORK / "done"
 
         def state() -> str:
@@ -79,12 +85,36 @@ def train(
     weather: PathLike | None = None,
     sample: bool = False,
     overrides: Overrides = None,
-) -> "Forecaster":
-    """Like `run`, but it stops at the model, so settings can be chosen without seeing a test score."""
+    stage: int = 2,
+) -> "Forecaster | None":
+    """Like `run`, but it stops at the model, so settings can be chosen without seeing a test score.
+
+    With `stage` 1 it stops after the causal graph and gives nothing. A later call goes on from there.
+    """
     settings = load_recipe(recipe, overrides)
     with _run_folder(out) as folder:
         events, weather = data_files(events_from(news, events, weather, settings, folder), weather, sample, folder)
-        return _train(load_dataset(settings, events, weather), weather, folder)
+        return _train(load_dataset(settings, events, weather), weather, folder, stage)
+
+
+def dry_run(
+    recipe: PathLike = "small",
+    *,
+    events: PathLike | None = None,
+    weather: PathLike | None = None,
+    sample: bool = False,
+    overrides: Overrides = None,
+) -> str:
+    """Check the data, the models and the packages of a run, and say what it would take. No weights are fetched."""
+    settings = load_recipe(recipe, overrides)
+    with TemporaryDirectory() as scratch:
+        events, weather = data_files(events, weather, sample, Path(scratch))
+        dataset = load_dataset(settings, events, weather)
+        from cllmate.estimates import describe
+        from cllmate.stages import Curriculum, outline
+
+        network = outline(dataset.recipe)
+        return describe(Curriculum.of(dataset, weather), network)
 
 
 def evaluate(
@@ -226,17 +256,21 @@ def data_files(
     raise InputError("Give either both --events and --weather, or --news and --weather, or --sample.")
 
 
-def _train(dataset: Dataset, weather: PathLike, folder: Path) -> "Forecaster":
+def _train(dataset: Dataset, weather: PathLike, folder: Path, last_stage: int = 2) -> "Forecaster | None":
     # Imported only now, so that a mistake in the data is reported before torch loads.
     from cllmate.forecaster import write_model
-    from cllmate.stages import train_network
+    from cllmate.stages import Curriculum, outline, train_network
 
-    region, test_from = dataset.recipe.region, dataset.recipe.split.test_from
-    assert region and test_from
+    recipe = dataset.recipe
+    assert recipe.region and recipe.split.test_from
+    outline(recipe)
     with open_weather(weather) as daily:
-        climate = Climate.of(daily, region, test_from)
-    network = train_network(dataset, weather, folder / WORK)
-    if (folder / MODEL / MANIFEST).exists():  # a report must not outlive the model that it scored
-        for name in SCORED:
-            (folder / name).unlink(missing_ok=True)
-    return write_model(network, dataset, climate, folder / MODEL)
+        climate = Climate.of(daily, recipe.region, recipe.split.test_from)
+    with tracking(recipe, folder) as track:
+        network = train_network(Curriculum.of(dataset, weather, last_stage), folder / WORK, track)
+        if last_stage == 1:
+            return None
+        if (folder / MODEL / MANIFEST).exists():  # a report must not outlive the model that it scored
+            for name in SCORED:
+                (folder / name).unlink(missing_ok=True)
+        return write_model(network, dataset, climate, folder / MODEL, track)

@@ -7,10 +7,11 @@ Data flows through the modules in this order:
     codec       conversation -> tokens
     packing     tokens of a batch -> one prefix tree in one row
     attention   each branch of that tree attends to its ancestors
-    tower       a pretrained vision model, refitted to rasters
+    tower       a pretrained vision model, refitted to rasters (timm_tower for timm's)
     model       tower, projector and LLM, as transformers' stock Llava
     alignment   a head start for the tower and the projector
-    training    the loss, LoRA and the Trainer
+    training    a stage's loss and schedule, with lora
+    loop        steps, checkpoints and resuming, on one of the engines and any number of ranks
     decoding    search for the likeliest answers
     checkpoint  the network on disk
 """

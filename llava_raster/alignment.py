@@ -4,18 +4,18 @@ An example costs a small fraction of what it does through the LLM, so they can s
 """
 
 import logging
-import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
-from tqdm.auto import tqdm
-from transformers import get_cosine_schedule_with_warmup, set_seed
+from torch import Tensor
+from transformers import LlavaForConditionalGeneration, set_seed
 
+from llava_raster.loop import WEIGHTS, Course, Track, optimise
+from llava_raster.lora import UNUSED_IN_TOWER
 from llava_raster.model import Network
 from llava_raster.processor import Raster
-from llava_raster.settings import Alignment
+from llava_raster.settings import Alignment, Runtime
 from llava_raster.template import Conversation
 from llava_raster.tower import add_stem, fold_stem
 
@@ -24,47 +24,59 @@ log = logging.getLogger(__name__)
 Labelled = Sequence[tuple[Callable[[], Raster], Conversation]]
 
 
-def align(network: Network, settings: Alignment, examples: Labelled, folder: Path, seed: int) -> None:
+class Probed(torch.nn.Module):
+    """The tower and the projector, under a linear layer that has to tell a raster's labels."""
+
+    def __init__(self, llava: LlavaForConditionalGeneration, usual: Tensor) -> None:
+        super().__init__()
+        self.tower, self.projector = llava.model.vision_tower.float(), llava.model.multi_modal_projector.float()
+        self.features = llava.get_image_features
+        self.probe = torch.nn.Linear(llava.lm_head.in_features, len(usual))
+        self.probe.bias.data = usual.logit(eps=1e-4)
+
+    def forward(self, batch: dict[str, Tensor]) -> Tensor:
+        tokens = torch.stack(self.features(batch["pixel_values"]).pooler_output)
+        with torch.autocast(tokens.device.type, enabled=False):
+            logits = self.probe(tokens.float())  # every token has to tell the whole label, whichever the LLM reads
+            wanted = batch["labels"][:, None].expand_as(logits)
+            return torch.nn.functional.binary_cross_entropy_with_logits(logits, wanted) * batch["labels"].numel()
+
+
+def align(
+    network: Network,
+    settings: Alignment,
+    examples: Labelled,
+    folder: Path,
+    seed: int,
+    runtime: Runtime | None = None,
+    track: Track | None = None,
+) -> bool:
     """Train the tower and the projector in place. `folder` belongs to these inputs, and keeps the result."""
-    model, finished = network.llava.model, folder / "aligned.safetensors"
-    vision = torch.nn.ModuleDict({"tower": model.vision_tower, "projector": model.multi_modal_projector}).float()
-    if finished.exists():
-        log.info("%s: already trained", folder.name)
-        vision.load_state_dict(load_file(finished))
-        return
-    log.info("%s: training the tower and the projector on %d examples", folder.name, len(examples))
-    _train(network, vision.requires_grad_(True), settings, examples, seed)
-    folder.mkdir(parents=True, exist_ok=True)
-    save_file(vision.requires_grad_(False).state_dict(), unfinished := folder / "unfinished.safetensors")
-    unfinished.replace(finished)
-
-
-def _train(network: Network, vision: torch.nn.ModuleDict, settings: Alignment, examples: Labelled, seed: int) -> None:
     set_seed(seed)
-    device, tower = "cuda" if torch.cuda.is_available() else "cpu", network.llava.model.vision_tower
     answers = sorted({answer for _, talk in examples for answer in talk.answers})
     labels = torch.tensor([[talk.chance or 0, *(talk.answers.get(a, 0.0) for a in answers)] for _, talk in examples])
-    probe = torch.nn.Linear(network.llava.lm_head.in_features, labels.shape[1], device=device)
-    probe.bias.data = labels.mean(0).logit(eps=1e-4).to(device)
+    probed = Probed(network.llava, labels.mean(0)).requires_grad_(True)
+    for name, parameter in probed.tower.named_parameters():
+        parameter.requires_grad = not name.startswith(UNUSED_IN_TOWER)
+    pretrained = [parameter for parameter in probed.tower.parameters() if parameter.requires_grad]
+    fresh = [*probed.projector.parameters(), *probed.probe.parameters()]
+    fresh += [add_stem(probed.tower)] if probed.tower.config.num_channels > 3 else []
 
-    pretrained = list(vision.to(device)["tower"].parameters())
-    fresh = [*vision["projector"].parameters(), *probe.parameters()]
-    fresh += [add_stem(tower)] if tower.config.num_channels > 3 else []
-    groups: list[dict[str, object]] = [{"params": pretrained, "lr": settings.tower_lr}, {"params": fresh}]
-    optimizer = torch.optim.AdamW(groups, settings.lr, weight_decay=0, fused=True)
-    batches = [batch for _ in range(settings.epochs) for batch in torch.randperm(len(examples)).split(settings.batch)]
-    schedule = get_cosine_schedule_with_warmup(optimizer, len(batches) // 10, len(batches))
-    for batch in tqdm(batches, "alignment", unit="step", mininterval=2):
-        pixels = network.pixel_inputs([examples[i][0]() for i in batch.tolist()])["pixel_values"].to(device)
-        with torch.autocast(device, torch.bfloat16, enabled=network.llava.lm_head.weight.dtype == torch.bfloat16):
-            tokens = torch.stack(network.llava.get_image_features(pixels).pooler_output)
-        logits = probe(tokens.float())  # every token has to tell the whole raster's label, whichever the LLM reads
-        wanted = labels[batch, None].to(device).expand_as(logits)
-        loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, wanted) * labels.shape[1]
-        if not math.isfinite(loss.item()):
-            raise ValueError(f"The loss of the alignment is {loss.item()}. Lower its learning rates.")
-        loss.backward()
-        optimizer.step()
-        schedule.step()
-        optimizer.zero_grad()
-    fold_stem(tower)
+    def prepare(chosen: Sequence[int]) -> tuple[dict[str, Tensor], float]:
+        return network.pixel_inputs([examples[i][0]() for i in chosen]) | {"labels": labels[list(chosen)]}, len(chosen)
+
+    orders = [torch.randperm(len(examples)) for _ in range(settings.epochs)]
+    batches = [batch.tolist() for order in orders for batch in order.split(settings.batch)]
+    groups = [{"params": pretrained, "lr": settings.tower_lr}, {"params": fresh, "lr": settings.lr}]
+    bf16 = network.llava.lm_head.weight.dtype == torch.bfloat16
+    course = Course(probed, groups, batches, settings.batch, prepare, len(batches) // 10, None, bf16)
+    if (folder / WEIGHTS).exists():
+        log.info("%s: loading its finished weights", folder.name)
+        course.load(folder / WEIGHTS)
+    else:
+        log.info("%s: training the tower and the projector on %d examples", folder.name, len(examples))
+        whole_copies = (runtime or Runtime()).model_copy(update={"deepspeed": ""})  # a tower needs no partitioning
+        optimise(course, folder, seed, whole_copies, track)
+    fold_stem(probed.tower)
+    probed.requires_grad_(False).to(network.llava.lm_head.weight.device)
+    return True

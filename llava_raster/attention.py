@@ -3,11 +3,17 @@
 A segment is a run of tokens with one parent. It attends to its ancestors' keys and, causally, to its own. Short
 neighbouring segments form a block under one small mask, a long segment is a block by itself, and blocks of like shape
 go through one batched SDPA call. So the cost grows with the number of branches, not with its square.
+
+flash-attn's variable-length kernel needs no blocks: each segment is one of its sequences, with its whole path as keys.
 """
 
+import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from importlib.util import find_spec
+from itertools import accumulate
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -15,7 +21,9 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
-TREE_ATTENTION = "prefix_tree"
+log = logging.getLogger(__name__)
+
+TREE_ATTENTION, VARLEN_ATTENTION = "prefix_tree", "prefix_tree_varlen"
 # Queries times keys up to which segments share a block. Below it, gathering keys again costs more than masking them.
 BLOCK_AREA = 4096
 
@@ -34,7 +42,16 @@ class Group(TypedDict):
     visible: Tensor  # (blocks, 1, most queries, most keys)
 
 
+class Spans(TypedDict):
+    keys: Tensor  # each segment's path in turn, as indices into the cached and the new tokens
+    query_starts: Tensor  # (segments + 1,) int32
+    key_starts: Tensor
+    most_queries: int  # of one segment
+    most_keys: int
+
+
 class Layout(TypedDict):
+    spans: Spans
     groups: list[Group]
     order: Tensor  # (new tokens,), where each token's output lies among those of all groups
 
@@ -87,7 +104,18 @@ def lay_out(segments: Sequence[Segment], cached: int) -> Layout:
             order[own] = outputs + np.arange(len(own))
             outputs += height
         groups.append(Group(queries=torch.tensor(queries), keys=torch.tensor(keys), visible=torch.tensor(visible)))
-    return Layout(groups=groups, order=torch.tensor(order))
+    return Layout(spans=_spans(segments), groups=groups, order=torch.tensor(order))
+
+
+def _spans(segments: Sequence[Segment]) -> Spans:
+    queries, keys = [segment.length for segment in segments], [len(segment.path) for segment in segments]
+    return Spans(
+        keys=torch.from_numpy(np.concatenate([segment.path for segment in segments])),
+        query_starts=torch.tensor([0, *accumulate(queries)], dtype=torch.int32),
+        key_starts=torch.tensor([0, *accumulate(keys)], dtype=torch.int32),
+        most_queries=max(queries),
+        most_keys=max(keys),
+    )
 
 
 def tree_attention(
@@ -131,4 +159,39 @@ def _gather(states: Tensor, index: Tensor) -> Tensor:
     return states.index_select(0, index.flatten()).unflatten(0, index.shape).transpose(1, 2)
 
 
+@cache
+def flash_kernel() -> Callable[..., Tensor] | None:
+    """flash-attn's variable-length attention, if it is installed and the GPU is an Ampere or later."""
+    if not torch.cuda.is_available() or torch.cuda.get_device_capability() < (8, 0) or not find_spec("flash_attn"):
+        return None
+    try:
+        from flash_attn import flash_attn_varlen_func
+    except ImportError as error:
+        log.warning("flash-attn is installed and does not load, so PyTorch's attention is used: %s", error)
+        return None
+    return flash_attn_varlen_func
+
+
+def varlen_attention(
+    module: torch.nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: None,
+    *,
+    layout: Layout,
+    scaling: float,
+    dropout: float = 0,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """As `tree_attention`. The kernel's causal mask lines a sequence's last query up with its last key."""
+    kernel, spans = flash_kernel(), layout["spans"]
+    assert kernel
+    query, key, value = (states[0].transpose(0, 1).to(value.dtype) for states in (query, key, value))
+    gathered = (states.index_select(0, spans["keys"]) for states in (key, value))
+    sizes = spans["query_starts"], spans["key_starts"], spans["most_queries"], spans["most_keys"]
+    return kernel(query, *gathered, *sizes, dropout_p=dropout, softmax_scale=scaling, causal=True)[None], None
+
+
 AttentionInterface.register(TREE_ATTENTION, tree_attention)
+AttentionInterface.register(VARLEN_ATTENTION, varlen_attention)

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 from transformers import AutoTokenizer, LlavaForConditionalGeneration
 
+from llava_raster.engines import device
 from llava_raster.model import Network, training_dtype
 
 
@@ -15,6 +16,6 @@ def save_network(network: Network, folder: Path) -> None:
 
 def load_network(folder: Path) -> Network:
     """Load for forecasting. A CPU uses fp32, in which a forecast does not depend on what shares its batch."""
-    device, dtype = ("cuda", training_dtype("auto")) if torch.cuda.is_available() else ("cpu", torch.float32)
+    dtype = training_dtype("auto") if torch.cuda.is_available() else torch.float32
     llava = LlavaForConditionalGeneration.from_pretrained(folder, dtype=dtype, use_safetensors=True)
-    return Network(llava.to(device), AutoTokenizer.from_pretrained(folder, trust_remote_code=False))
+    return Network(llava.to(device()), AutoTokenizer.from_pretrained(folder, trust_remote_code=False))

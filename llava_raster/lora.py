@@ -1,12 +1,9 @@
-"""The one place that decides what a stage trains, and the way its weights are kept and merged."""
+"""The one place that decides what a stage trains, and the way that is merged."""
 
-from pathlib import Path
 from typing import Any
 
-import torch
 from peft import LoraConfig, LoraModel
 from peft.tuners.lora import LoraLayer
-from safetensors.torch import load_file, save_file
 from transformers import LlavaForConditionalGeneration
 
 from llava_raster.settings import Stage
@@ -50,18 +47,15 @@ class Adapted:
                 parameter.data = parameter.data.float()  # bf16 would round small updates away
                 parameter.requires_grad = lr > 0
 
-    def weights(self) -> dict[str, torch.Tensor]:
-        return {key: parameter.data for key, parameter in self.llava.named_parameters() if parameter.requires_grad}
+    @property
+    def summary(self) -> str:
+        """Each trained part, with its number of parameters."""
+        return ", ".join(f"{group['name']} ({sum(p.numel() for p in group['params']):,})" for group in self.groups)
 
-    def save(self, file: Path) -> None:
-        """Write all that the stage trains."""
-        save_file(self.weights(), file)
-
-    def load(self, file: Path) -> None:
-        saved = load_file(file)
-        if saved.keys() != self.weights().keys():
-            raise ValueError(f"{file} holds the weights of another network or stage.")
-        self.llava.load_state_dict(saved, strict=False)
+    def discard(self) -> None:
+        """Take LoRA and the stem out again."""
+        fold_stem(self.llava.model.vision_tower)
+        self._lora.unload()
 
     def merge(self) -> None:
         """Fold LoRA into the LLM and the stem into the tower, which leaves a stock network."""

@@ -1,8 +1,10 @@
 """Vision tower, two-layer projector and LLM, joined as transformers' stock Llava (paper, figure 4)."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,8 +12,8 @@ from torch import Tensor
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoTokenizer,
-    ImageProcessingMixin,
     LlavaConfig,
     LlavaForConditionalGeneration,
     PreTrainedModel,
@@ -20,12 +22,18 @@ from transformers import (
 )
 from transformers.models.llava.modeling_llava import LlavaMultiModalProjector
 
-from llava_raster.attention import TREE_ATTENTION
+from llava_raster.attention import TREE_ATTENTION, VARLEN_ATTENTION, flash_kernel
 from llava_raster.codec import Codec
 from llava_raster.processor import Raster
 from llava_raster.settings import Backbones
 from llava_raster.template import RASTER, Template
-from llava_raster.tower import load_tower, refit
+from llava_raster.tower import load_tower, pixel_scale, refit, tokens_of
+
+# Nearly every row has a length of its own, so the CPU's caches of bf16 kernels, one a shape, would grow by gigabytes.
+for cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
+    os.environ.setdefault(cache, "64")
+
+UNLIKE_LLAMA = ("attn_logit_softcapping", "final_logit_softcapping", "logit_scale", "logits_scaling")
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,8 @@ class Network:
     tokenizer: PreTrainedTokenizerBase
 
     def __post_init__(self) -> None:
-        self.llava.model.language_model.set_attn_implementation(TREE_ATTENTION)
+        flash = self.llava.lm_head.weight.dtype == torch.bfloat16 and flash_kernel()
+        self.llava.model.language_model.set_attn_implementation(VARLEN_ATTENTION if flash else TREE_ATTENTION)
 
     @property
     def raster_token(self) -> int:
@@ -61,18 +70,26 @@ def training_dtype(precision: str) -> torch.dtype:
     return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 
 
-def assemble(backbones: Backbones, raster_size: int, channels: int = 3) -> Network:
-    """The pretrained parts as one network for rasters of this size and depth. It draws on torch's global generator."""
-    llava, tokenizer = _load_llava(backbones) if backbones.llava else _join(backbones)
-    tower = llava.model.vision_tower = refit(llava.model.vision_tower, backbones.tower_layer, raster_size, channels)
-    preprocessing, _ = ImageProcessingMixin.get_image_processor_dict(backbones.sources[-1])
-    mean, std = list(preprocessing["image_mean"]), list(preprocessing["image_std"])
+def assemble(backbones: Backbones, raster_size: int, channels: int = 3, pretrained: bool = True) -> Network:
+    """The parts as one network for rasters of this size and depth. It draws on torch's global generator.
+
+    Unless it is `pretrained`, only configurations are read, and the weights are random or on the meta device.
+    """
+    shape = backbones.tower_layer, raster_size, channels
+    if backbones.llava:
+        llava, tokenizer = _load_llava(backbones, pretrained)
+        llava.model.vision_tower = refit(llava.model.vision_tower, *shape)
+    else:
+        with torch.random.fork_rng([]):  # so that the projector starts the same whatever the tower's shape
+            tower = load_tower(backbones.tower, *shape, pretrained)
+        llava, tokenizer = _join(tower, backbones, pretrained)
+    (mean, std), (tokens, class_token) = pixel_scale(backbones.sources[-1]), tokens_of(llava.model.vision_tower)
     llava.config.update(
         {
-            "vision_config": tower.config,
-            "image_seq_length": (raster_size // tower.config.patch_size) ** 2,
+            "vision_config": llava.model.vision_tower.config,
+            "image_seq_length": tokens,
             "vision_feature_layer": -1,  # the layers after the chosen one are gone
-            "vision_feature_select_strategy": "default",  # without the class token
+            "vision_feature_select_strategy": "default" if class_token else "full",  # the patches alone
             "pixel_mean": mean + [fmean(mean)] * (channels - 3),
             "pixel_std": std + [fmean(std)] * (channels - 3),
         }
@@ -80,10 +97,11 @@ def assemble(backbones: Backbones, raster_size: int, channels: int = 3) -> Netwo
     return Network(llava.eval(), tokenizer)
 
 
-def _join(backbones: Backbones) -> tuple[LlavaForConditionalGeneration, PreTrainedTokenizerBase]:
+def _join(
+    tower: PreTrainedModel, backbones: Backbones, pretrained: bool
+) -> tuple[LlavaForConditionalGeneration, PreTrainedTokenizerBase]:
     """A tower and an LLM with a fresh projector between them."""
-    tower = load_tower(backbones.tower)
-    llm, tokenizer = _load_llm(backbones.llm, training_dtype(backbones.precision))
+    llm, tokenizer = _load_llm(backbones.llm, training_dtype(backbones.precision), pretrained)
     config = LlavaConfig(
         vision_config=tower.config,
         text_config=llm.config,
@@ -98,19 +116,25 @@ def _join(backbones: Backbones) -> tuple[LlavaForConditionalGeneration, PreTrain
     return llava, tokenizer
 
 
-def _load_llava(backbones: Backbones) -> tuple[LlavaForConditionalGeneration, PreTrainedTokenizerBase]:
-    name, dtype = backbones.llava, training_dtype(backbones.precision)
-    if (kind := AutoConfig.from_pretrained(name, trust_remote_code=False).model_type) != "llava":
-        raise ValueError(f"{name} is a {kind} model, and not a stock llava checkpoint.")
+def _load_llava(
+    backbones: Backbones, pretrained: bool
+) -> tuple[LlavaForConditionalGeneration, PreTrainedTokenizerBase]:
+    name, dtype = backbones.sources[0], training_dtype(backbones.precision)
+    if (config := AutoConfig.from_pretrained(name, trust_remote_code=False)).model_type != "llava":
+        raise ValueError(f"{name} is a {config.model_type} model, and not a stock llava checkpoint.")
     tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     tokenizer.chat_template = ProcessorMixin.get_processor_dict(name)[0].get("chat_template")
-    return LlavaForConditionalGeneration.from_pretrained(name, dtype=dtype, use_safetensors=True), tokenizer
+    return _weighted(AutoModelForImageTextToText, name, config, dtype, pretrained), tokenizer
 
 
-def _load_llm(name: str, dtype: torch.dtype) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+def _load_llm(name: str, dtype: torch.dtype, pretrained: bool) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """The LLM and its tokenizer, with one more token to stand for a patch of the raster."""
     tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    llm = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, use_safetensors=True, trust_remote_code=False)
+    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    layers = set(getattr(config, "layer_types", None) or []) - {"full_attention"}
+    if layers or any(getattr(config, key, None) for key in UNLIKE_LLAMA):
+        raise ValueError(f"{name} is a {config.model_type} model, whose attention or logits are unlike Llama's.")
+    llm = _weighted(AutoModelForCausalLM, name, config, dtype, pretrained)
     tokenizer.add_tokens([RASTER], special_tokens=True)
     known = llm.config.vocab_size
     if len(tokenizer) > known:
@@ -119,3 +143,9 @@ def _load_llm(name: str, dtype: torch.dtype) -> tuple[PreTrainedModel, PreTraine
         for table in llm.get_input_embeddings().weight.data, llm.get_output_embeddings().weight.data:
             table[known:] = table[:known].mean(0)
     return llm, tokenizer
+
+
+def _weighted(auto: Any, name: str, config: Any, dtype: torch.dtype, pretrained: bool) -> PreTrainedModel:
+    if pretrained:
+        return auto.from_pretrained(name, dtype=dtype, use_safetensors=True, trust_remote_code=False)
+    return auto.from_config(config, dtype=dtype, trust_remote_code=False)

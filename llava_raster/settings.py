@@ -1,8 +1,17 @@
 """The typed settings of a network and of a training stage."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 
 class Settings(BaseModel):
@@ -39,8 +48,8 @@ class Stage(Settings):
     """One stage of training: LoRA on the LLM and, at a rate above zero, the tower and the projector."""
 
     epochs: NonNegativeInt
-    batch: PositiveInt  # examples an optimizer step
-    micro_batch: PositiveInt  # examples a forward pass, at most
+    batch: PositiveInt  # examples an optimizer step, over all ranks
+    micro_batch: PositiveInt  # examples a forward pass on one rank, at most
     lora_rank: PositiveInt
     lora_alpha: PositiveInt
     lora_dropout: float = Field(ge=0, lt=1)
@@ -53,6 +62,13 @@ class Stage(Settings):
     gradient_checkpointing: bool
 
     @property
-    def accumulation(self) -> int:
-        """The fewest equal forward passes that make up a batch."""
-        return next(n for n in range(1, self.batch + 1) if self.batch % n == 0 and self.batch <= n * self.micro_batch)
+    def essence(self) -> dict[str, object]:
+        """What decides the result. The rest only trades time for memory, and may change when a run resumes."""
+        return self.model_dump(exclude={"micro_batch", "gradient_checkpointing"})
+
+
+class Runtime(Settings):
+    """How training is carried out. None of it changes what is learned, so a run may resume with other values."""
+
+    deepspeed: Annotated[str, BeforeValidator(lambda file: file or "")] = ""  # a ZeRO file
+    save_every: NonNegativeFloat = 120.0  # seconds between checkpoints

@@ -7,12 +7,12 @@ if [[ -z "${VIRTUAL_ENV:-}" && "${CONDA_DEFAULT_ENV:-base}" == base ]]; then
   source .venv/bin/activate
 fi
 
-stamp="$(python -c 'import sys; print(sys.prefix)')/.cllmate-installed"
+stamp="$(python -c 'import sys; print(sys.prefix)')/.cllmate-installed${EXTRAS:+-with-extras}"
 wanted="$PWD $(cksum < pyproject.toml)"
 if [[ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]]; then
   echo "Installing CLLMate and its dependencies" >&2
-  # The release that the tests and figures use, unless the environment already has a torch.
-  python -m pip show --quiet torch 2>/dev/null || python -m pip install --quiet torch==2.13.0 >&2
-  python -m pip install --quiet --editable ".[dev]" >&2
+  # The releases that the tests and figures use, unless the environment already has a torch.
+  python -m pip show --quiet torch 2>/dev/null || python -m pip install --quiet ${TORCH:-torch==2.13.0} >&2
+  python -m pip install --quiet --editable ".${EXTRAS:-}" >&2
   echo "$wanted" > "$stamp"
 fi

@@ -22,6 +22,8 @@ from transformers import (
     LlavaConfig,
     LlavaForConditionalGeneration,
     LlavaProcessor,
+    SiglipVisionConfig,
+    SiglipVisionModel,
 )
 from transformers import PreTrainedTokenizerFast as FastTokenizer
 
@@ -66,7 +68,7 @@ def data(simulated, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def backbones(simulated, tmp_path_factory):
-    """A folder with `llm`, `dinov2`, `clip`, `llava` and `bert` checkpoints."""
+    """A folder with `llm`, `dinov2`, `siglip`, `clip`, `llava` and `bert` checkpoints."""
     folder = tmp_path_factory.mktemp("backbones")
     bpe = Tokenizer(models.BPE())
     bpe.pre_tokenizer, bpe.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
@@ -100,6 +102,7 @@ def backbones(simulated, tmp_path_factory):
     towers = {
         "dinov2": Dinov2Model(Dinov2Config(**vision)),
         "clip": CLIPModel(CLIPConfig(vision_config=vision, text_config={**shape, "num_hidden_layers": 1})),
+        "siglip": SiglipVisionModel(SiglipVisionConfig(**vision)),
     }
     for name, tower in towers.items():
         tower.save_pretrained(folder / name)

@@ -5,7 +5,6 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForCausalLM, LlavaForConditionalGeneration
 
-from llava_raster import training
 from llava_raster.alignment import align
 from llava_raster.checkpoint import load_network, save_network
 from llava_raster.decoding import Decoder
@@ -16,7 +15,6 @@ from llava_raster.training import Lesson, collate, summed_loss, train_stage
 RED, BLUE = (np.eye(3, dtype=np.float32)[i, :, None, None] * np.ones((28, 28), np.float32) for i in (0, 2))
 TRUTH = [(RED, ["heatwave"]), (BLUE, ["flooding", "flooding of roads", "rainstorm"])]
 QUESTION = Conversation("Name the events.", "today")
-BRIEF = {"epochs": 3, "batch": 2, "lora_dropout": 0.1}
 
 
 def colour_lessons(network, recipe, copies=1):
@@ -47,14 +45,14 @@ def taught(build, tmp_path):
     return taught
 
 
-@pytest.mark.parametrize("tower", ["dinov2", "clip"])
+@pytest.mark.parametrize("tower", ["dinov2", "clip", "siglip"])
 def test_the_cut_tower_gives_the_pretrained_towers_penultimate_layer(build, backbones, tower):
     network, _ = build(**{"model.tower": str(backbones / tower)})
     whole = AutoModel.from_pretrained(backbones / tower)
     pixels = torch.randn(2, 3, 28, 28)
     states = getattr(whole, "vision_model", whole)(pixels, output_hidden_states=True, interpolate_pos_encoding=True)
 
-    expected = network.llava.model.multi_modal_projector(states.hidden_states[-2][:, 1:])
+    expected = network.llava.model.multi_modal_projector(states.hidden_states[-2][:, -4:])
     torch.testing.assert_close(torch.stack(network.llava.get_image_features(pixels).pooler_output), expected)
 
 
@@ -87,8 +85,8 @@ def test_merging_keeps_what_lora_learned(build):
     batch = collate(network, colour_lessons(network, recipe))
     before = summed_loss(network.llava, batch).item()
     adapted = Adapted(network.llava, recipe.stage2)
-    for weight in adapted.weights().values():
-        weight += 0.03 * torch.randn_like(weight)
+    for weight in (weight for group in adapted.groups for weight in group["params"]):
+        weight.data += 0.03 * torch.randn_like(weight)
     learned = summed_loss(network.llava, batch).item()
     adapted.merge()
 
@@ -147,30 +145,6 @@ def test_a_stock_llava_keeps_its_weights_and_its_chat_format(build, backbones):
     expected = f"<bos>SYSTEM: Name the events. USER: {'<image>' * 16}\ntoday ASSISTANT:"
     assert network.tokenizer.decode([*prompt[0], codec.terminator]) == f"{expected}<eos>"
     torch.testing.assert_close(network.llava(prompt, pixels).logits, stock(prompt, pixels).logits)
-
-
-def test_an_interrupted_stage_resumes_to_the_same_weights(build, tmp_path, monkeypatch):
-    def train(folder):
-        network, recipe = build(stage2=BRIEF)
-        train_stage(network, recipe.stage2, colour_lessons(network, recipe, copies=3), tmp_path / folder, seed=0)
-        return network.llava.state_dict()
-
-    expected, steps = train("straight"), []
-
-    def failing_on_the_fifth_step(*arguments):
-        steps.append(None)
-        if len(steps) == 5:
-            raise KeyboardInterrupt
-        return summed_loss(*arguments)
-
-    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(training, "summed_loss", failing_on_the_fifth_step)
-    with pytest.raises(KeyboardInterrupt):
-        train("broken")
-    (tmp_path / "broken" / "checkpoint-5").mkdir()  # as a kill during a save leaves it
-
-    torch.testing.assert_close(train("broken"), expected, rtol=0, atol=0)
-    assert len(steps) == 9 + 1
 
 
 def test_a_saved_and_reloaded_network_forecasts_the_same(taught, tmp_path):

@@ -1,20 +1,24 @@
 """The packed tree is the same arithmetic as stock Llava on one sequence at a time."""
 
 import copy
+import math
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import TrainerCallback
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from llava_raster.codec import Encoded
+from llava_raster.loop import optimise
 from llava_raster.lora import Adapted
 from llava_raster.packing import MIN_BRANCH_WEIGHT, pack
+from llava_raster.settings import Runtime
 from llava_raster.template import Conversation
-from llava_raster.training import Lesson, TreeTrainer, collate, summed_loss
+from llava_raster.training import Lesson, collate, course_of, summed_loss
 
 RASTER = 99
 SOFT = {"heatwave": 0.6, "strong winds": 0.3, "strong winds ahead": 0.2, "strong rainstorm": 0.4}
@@ -56,17 +60,18 @@ def gradients(llava):
     return {name: p.grad.clone() for name, p in llava.named_parameters() if p.grad is not None}
 
 
-@pytest.mark.parametrize(("name", "tower"), [("small", "dinov2"), ("paper", "clip")])
+@pytest.mark.parametrize(("name", "tower"), [("small", "dinov2"), ("paper", "clip"), ("large", "siglip")])
 @pytest.mark.parametrize("checkpointing", [False, True])
 @pytest.mark.parametrize("micro_batch", [6, 2])
-def test_a_trainer_step_has_stock_llavas_loss_and_gradients(
+def test_a_training_step_has_stock_llavas_loss_and_gradients(
     build, backbones, tmp_path, name, tower, checkpointing, micro_batch
 ):
     stage = {"batch": 6, "micro_batch": micro_batch, "gradient_checkpointing": checkpointing, "lora_dropout": 0}
     network, recipe = build(name, stage2=stage | {"epochs": 1}, **{"model.tower": str(backbones / tower)})
     lessons = lessons_for(network, recipe)
-    trainer = TreeTrainer(network, recipe.stage2, lessons, tmp_path, seed=0)
-    trainer.args.max_grad_norm = 0
+    course = replace(
+        course_of(network, Adapted(network.llava, recipe.stage2), recipe.stage2, lessons, seed=0), clip=None
+    )
     for key, parameter in network.llava.named_parameters():
         if "lora_B" in key:  # at zero it would leave lora_A without a gradient
             torch.nn.init.normal_(parameter, std=0.02)
@@ -74,18 +79,14 @@ def test_a_trainer_step_has_stock_llavas_loss_and_gradients(
     expected = stock_loss(stock, network, lessons, recipe.stage2.tail_weight)
     expected.backward()
 
-    steps = []
+    steps, figures = [], []
+    if checkpointing:
+        network.llava.activation_checkpointing_enable()
+    with register_optimizer_step_pre_hook(lambda *_: steps.append(gradients(network.llava))):
+        optimise(course, tmp_path, 0, Runtime(), figures.append)
 
-    class Spy(TrainerCallback):
-        def on_pre_optimizer_step(self, *_, **__):
-            assert network.llava.model.language_model.layers[0].gradient_checkpointing == checkpointing
-            steps.append(gradients(network.llava))
-
-    trainer.add_callback(Spy())
-    loss = trainer.train().training_loss
-
-    assert trainer.args.gradient_accumulation_steps == 6 // micro_batch
-    assert loss == pytest.approx(expected.item(), rel=1e-5)
+    assert course.accumulation == math.ceil(len(lessons) / micro_batch)
+    assert figures[0]["loss"] == pytest.approx(expected.item(), rel=1e-5)
     torch.testing.assert_close(steps, [gradients(stock)], rtol=1e-3, atol=2e-6, check_device=False)
 
 

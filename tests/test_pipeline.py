@@ -8,13 +8,14 @@ from datetime import date, timedelta
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock
 from safetensors.torch import load_file
 
 import cllmate
 from cllmate import InputError
 from cllmate.evaluation.baselines import BASELINES
 from cllmate.events.record import event_lines
-from cllmate.files import exclusive, file_states
+from cllmate.files import file_states
 from cllmate.sample import simulate
 
 TEST_FROM = date(2020, 1, 1)
@@ -180,7 +181,7 @@ def test_a_run_spares_a_users_folder_and_another_run(data, tiny, tmp_path):
     (tmp_path / "model" / "thesis.txt").write_text("years of work")
     with pytest.raises(InputError, match="CLLMate did not write it"):
         cllmate.run(out=tmp_path, **data, overrides=tiny)
-    with exclusive(tmp_path / "busy" / ".cllmate" / "run"), pytest.raises(InputError, match="Another process"):
+    with FileLock(tmp_path / "busy" / ".cllmate" / ".run.lock"), pytest.raises(InputError, match="Another process"):
         cllmate.run(out=tmp_path / "busy", **data, overrides=tiny)
 
 

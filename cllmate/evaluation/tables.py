@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from cllmate.evaluation.contest import MODEL, SHUFFLED, UNTUNED
 from cllmate.evaluation.paper import published
 from cllmate.evaluation.report import HEADLINE, METRICS, PRINTED_TEXT, TEXT, Report, Scores, grid, markdown
 from cllmate.files import PathLike, write_text
-from cllmate.pipeline import Overrides, data_files, evaluate, run, train
+from cllmate.pipeline import Overrides, data_files, evaluate, events_from, run
 from cllmate.recipes import load_recipe
 
 log = logging.getLogger(__name__)
@@ -26,26 +27,30 @@ def make_tables(
     *,
     out: PathLike,
     events: PathLike | None = None,
+    news: PathLike | None = None,
     weather: PathLike | None = None,
     sample: bool = False,
     overrides: Overrides = None,
+    extract_only: bool = False,
 ) -> str:
     """Train the recipe and its variants, each in a folder of `out`, and give the tables as Markdown."""
-    folder, overrides, rivals = Path(out), dict(overrides or {}), load_recipe(recipe, overrides).evaluation
-    events, weather = data_files(events, weather, sample, folder)
+    folder, overrides, settings = Path(out), dict(overrides or {}), load_recipe(recipe, overrides)
+    events, weather = data_files(events_from(news, events, weather, settings, folder), weather, sample, folder)
+    if extract_only:  # which lets a script free the extractor's GPUs
+        return ""
+    rivals = settings.evaluation
     tuning = {"model.llava": rivals.llava or None, "stage1.epochs": 0, "alignment.examples": 0, "stage2.tower_lr": 0}
+    no_bertscore = {"evaluation.bertscore": ""}  # it is slow, and is taken for all of them at the end
     variants = ABLATIONS | {LLAVA_TUNING: tuning}
 
     log.info("Run 1 of %d: the whole recipe", 1 + len(variants))
-    train(recipe, out=folder / "full", events=events, weather=weather, overrides=overrides)
+    run(recipe, out=folder / "full", events=events, weather=weather, overrides=overrides | no_bertscore)
     for number, (name, changes) in enumerate(variants.items(), 2):
         log.info("Run %d of %d: %s", number, 1 + len(variants), name)
-        changes = overrides | changes | {"evaluation.bertscore": ""}  # it is slow, and is taken for all of them below
-        run(recipe, out=folder / name, events=events, weather=weather, overrides=changes)
+        run(recipe, out=folder / name, events=events, weather=weather, overrides=overrides | changes | no_bertscore)
     others = [folder / name for name in variants]
-    report = evaluate(
-        folder / "full" / "model", events=events, weather=weather, out=folder, predictions=others, vlm=rivals.vlm
-    )
+    inputs: dict[str, Any] = {"events": events, "weather": weather, "overrides": {"evaluation": rivals.model_dump()}}
+    report = evaluate(folder / "full" / "model", **inputs, out=folder, predictions=others, vlm=rivals.vlm)
 
     baselines = [MODEL, LLAVA_TUNING, UNTUNED, "trees", "climatology", "constant list", "top-1 analog"]
     notes = [f"{METRICS[name].label} is missing. {fix}" for name, fix in report.missing.items()]

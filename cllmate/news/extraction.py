@@ -24,7 +24,7 @@ from cllmate.sheets import Layout
 
 log = logging.getLogger(__name__)
 
-MAX_CONCURRENCY = 1024
+LOCAL_CONCURRENCY, SERVER_CONCURRENCY, MAX_CONCURRENCY = 12, 32, 1024
 STAGES = ("with triples", "located", "in the region")
 
 
@@ -67,7 +67,7 @@ def extract(
     Answers are kept beside `out`, so a second call asks only about articles that are new or that failed.
     """
     source, file, box, prompt = Path(news), Path(out), region_option(region), Prompt(examples)
-    concurrency = (32 if endpoint else 12) if concurrency is None else concurrency
+    concurrency = (SERVER_CONCURRENCY if endpoint else LOCAL_CONCURRENCY) if concurrency is None else concurrency
     if not 1 <= concurrency <= MAX_CONCURRENCY:
         raise InputError(f"--concurrency runs from 1 to {MAX_CONCURRENCY}.")
     if source.resolve() in (file.resolve(), *file.resolve().parents) or file.is_dir():

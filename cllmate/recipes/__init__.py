@@ -13,9 +13,10 @@ from cllmate.errors import InputError, explain
 from cllmate.files import PathLike, read_toml
 from cllmate.geography import CheckedBox
 from llava_raster.processor import RasterStyle
-from llava_raster.settings import Alignment, Backbones, Settings, Stage
+from llava_raster.settings import Alignment, Backbones, Runtime, Settings, Stage
 from llava_raster.template import Template
 
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 BUILT_IN = {file.stem: file for file in sorted(Path(__file__).parent.glob("*.toml"))}
 
 
@@ -74,6 +75,10 @@ class Extraction(Settings):
     concurrency: int | None = None
 
 
+class Tracking(Settings):
+    wandb: Optional = ""  # the project to log to
+
+
 class Recipe(Settings):
     seed: int = Field(ge=0, lt=2**32)
     scope: Literal["place", "region"]
@@ -88,6 +93,8 @@ class Recipe(Settings):
     alignment: Alignment
     stage2: Stage
     evaluation: Evaluation
+    runtime: Runtime = Runtime()
+    tracking: Tracking = Tracking()
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -98,6 +105,18 @@ class Recipe(Settings):
         if self.examples.soft and self.template.answer == "list":
             raise ValueError("one list cannot hold soft labels, so template.answer=list needs examples.soft=0")
         return self
+
+    def shareable(self) -> "Recipe":
+        """Without what tells of the user's machines: a path keeps only its last part, and addresses go."""
+
+        def public(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: public(inner) for key, inner in value.items()}
+            local = isinstance(value, str) and value and (Path(value).exists() or not HUB_ID.fullmatch(value))
+            return Path(value).name if local else value
+
+        private = {"extraction": {"endpoint": "", "geocoder": self.extraction.geocoder.partition(",")[0]}}
+        return Recipe.model_validate(public(_merge(self.model_dump(exclude={"runtime", "tracking"}), private)))
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))

@@ -1,0 +1,73 @@
+"""Several processes under torchrun. The first leads: it runs the program, and the others run what it hands them."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+PATIENCE = timedelta(days=14)  # of a waiting rank, while the leader extracts events or scores baselines
+_between_jobs: list[Any] = []  # the group over which jobs and results travel, once there is one
+
+
+def rank() -> int:
+    return int(os.environ["RANK"]) if _between_jobs else 0
+
+
+def count() -> int:
+    return int(os.environ["WORLD_SIZE"]) if _between_jobs else 1
+
+
+def launched() -> bool:
+    """Whether torchrun started this process."""
+    return "LOCAL_RANK" in os.environ and "MASTER_ADDR" in os.environ
+
+
+@contextmanager
+def cluster() -> Iterator[bool]:
+    """Gives True to the leader. Any other rank works for it until its block ends, and then gets False."""
+    if not launched():
+        yield True
+        return
+    import torch
+    from torch import distributed
+
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+    _between_jobs.append(distributed.new_group(backend="gloo", timeout=PATIENCE))
+    if rank():
+        while job := _broadcast(None):
+            job[0](*job[1:])
+    yield not rank()
+    if not rank():  # after an error it is torchrun that stops the others
+        _broadcast(None)
+    _between_jobs.clear()
+    distributed.destroy_process_group()
+
+
+def everywhere(function: Callable[..., Result], *arguments: Any, **leaders_own: Any) -> Result:
+    """Call a module's `function` on every rank. Only the leader's call gets the keyword arguments."""
+    if count() > 1:
+        _broadcast((function, *arguments))
+    return function(*arguments, **leaders_own)
+
+
+def gather(value: Result) -> list[Result]:
+    """Every rank's `value`, on every rank. None returns before all have called."""
+    if count() == 1:
+        return [value]
+    from torch import distributed
+
+    values: list[Any] = [None] * count()
+    distributed.all_gather_object(values, value, _between_jobs[0])
+    return values
+
+
+def _broadcast(job: Any) -> Any:
+    from torch import distributed
+
+    distributed.broadcast_object_list(held := [job], 0, _between_jobs[0])
+    return held[0]

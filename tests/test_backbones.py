@@ -1,0 +1,106 @@
+"""Other towers, other LLMs, Llama 3's chat format and flash-attn's kernel."""
+
+from itertools import pairwise
+
+import pytest
+import timm
+import torch
+from test_packing import lessons_for, stock_loss
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+import cllmate
+from cllmate import InputError
+from llava_raster import attention
+from llava_raster.codec import Codec
+from llava_raster.template import Conversation
+from llava_raster.training import collate, summed_loss
+
+# Llama 3's documented format: a header for each turn, and an end of turn that is not the end of text.
+LLAMA_3 = (
+    "{{ bos_token }}{% for m in messages %}<|start_header_id|>{{ m.role }}<|end_header_id|>\n\n{{ m.content | trim }}"
+    "<|eot_id|>{% endfor %}{% if add_generation_prompt %}<|start_header_id|>assistant<|end_header_id|>\n\n{% endif %}"
+)
+
+
+def mean_loss(network, lessons):
+    batch = collate(network, lessons)
+    return summed_loss(network.llava, batch) / batch["weights"].sum()
+
+
+def test_llama_3s_answers_end_with_the_end_of_turn(backbones):
+    tokenizer = AutoTokenizer.from_pretrained(backbones / "llm", chat_template=LLAMA_3)
+    marks = ["<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"]
+    tokenizer.add_special_tokens(
+        {"bos_token": "<|begin_of_text|>", "eos_token": "<|end_of_text|>", "extra_special_tokens": marks}
+    )
+    tokenizer.add_bos_token = True
+    encoded = Codec(tokenizer, (), chat=True).encode(Conversation("Task.", "Question?", None, {"[]": 1}))
+    assert tokenizer.decode(encoded.prompt + next(iter(encoded.answers))) == (
+        "<|begin_of_text|><|start_header_id|>system<|end_header_id|>\n\nTask.<|eot_id|>"
+        "<|start_header_id|>user<|end_header_id|>\n\nQuestion?<|eot_id|>"
+        "<|start_header_id|>assistant<|end_header_id|>\n\n[]<|eot_id|>"
+    )
+
+
+@pytest.mark.parametrize("kind", ["qwen2", "qwen3", "mistral", "phi3", "gemma2"])
+def test_an_llm_like_llama_gives_its_stock_loss_and_another_is_refused(build, backbones, tmp_path, kind):
+    tokenizer = AutoTokenizer.from_pretrained(backbones / "llm")
+    shape = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
+    config = AutoConfig.for_model(
+        kind, **shape, num_hidden_layers=2, vocab_size=len(tokenizer), pad_token_id=0, initializer_range=0.15
+    )
+    AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    if kind == "gemma2":
+        with pytest.raises(ValueError, match="unlike Llama's"):
+            build(**{"model.llm": str(tmp_path)})
+        return
+    network, recipe = build(**{"model.llm": str(tmp_path)})
+    lessons = lessons_for(network, recipe)
+    torch.testing.assert_close(mean_loss(network, lessons), stock_loss(network.llava, network, lessons, 1))
+
+
+def documented_kernel(
+    q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, dropout_p, softmax_scale, causal
+):
+    """flash_attn_varlen_func in words: (tokens, heads, width), shared key heads, a mask aligned at the bottom right."""
+    assert (cu_seqlens_q.dtype, cu_seqlens_k.dtype, causal) == (torch.int32, torch.int32, True)
+    assert (cu_seqlens_q.diff().max(), cu_seqlens_k.diff().max()) == (max_seqlen_q, max_seqlen_k)
+    k, v = (states.repeat_interleave(q.shape[1] // k.shape[1], dim=1) for states in (k, v))
+    outputs = []
+    for (a, b), (c, d) in zip(pairwise(cu_seqlens_q), pairwise(cu_seqlens_k), strict=True):
+        scores = torch.einsum("qhw,khw->hqk", q[a:b], k[c:d]) * softmax_scale
+        visible = torch.ones(b - a, d - c, dtype=torch.bool).tril((d - c) - (b - a))
+        outputs.append(torch.einsum("hqk,khw->qhw", scores.masked_fill(~visible, -torch.inf).softmax(-1), v[c:d]))
+    return torch.cat(outputs)
+
+
+def test_the_variable_length_kernel_gives_the_same_loss_gradients_and_forecast(build, monkeypatch):
+    from test_network import BLUE, RED, decoder
+
+    monkeypatch.setattr(attention, "flash_kernel", lambda: documented_kernel)
+    network, recipe = build()
+    results = []
+    for back_end in attention.TREE_ATTENTION, attention.VARLEN_ATTENTION:
+        network.llava.model.language_model.set_attn_implementation(back_end)
+        loss = mean_loss(network, lessons_for(network, recipe))
+        gradient = torch.autograd.grad(loss, list(network.llava.model.language_model.parameters()))
+        results.append((loss, gradient, [reply.shares for reply in decoder(network, recipe, [RED, BLUE]).search(3, 9)]))
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "layer", "size"), [("resnet18.a1_in1k", -2, 32), ("vit_tiny_patch16_224.augreg_in21k_ft_in1k", -9, 32)]
+)
+def test_a_pretrained_timm_tower_keeps_its_features_trains_and_reloads(build, data, tiny, tmp_path, name, layer, size):
+    tower = {"model.tower": f"timm/{name}", "model.tower_layer": layer, "raster.size": size}
+    whole = timm.create_model(name, pretrained=True, **{"img_size": size} if "vit" in name else {}).eval()
+    pixels = torch.randn(2, 3, size, size)
+    expected = whole.forward_intermediates(pixels, intermediates_only=True)[layer].flatten(2).mT
+    torch.testing.assert_close(build(**tower)[0].llava.model.vision_tower(pixels).hidden_states[-1], expected)
+
+    short = {"split.test_from": "2019-01-01", "alignment.examples": 64, "stage2.gradient_checkpointing": True}
+    trained = cllmate.train(out=tmp_path, **data, overrides=tiny | tower | short)
+    assert cllmate.forecast(tmp_path / "model", data["weather"]) == cllmate.forecast(trained, data["weather"])
+    with pytest.raises(InputError, match="timm tower"):
+        cllmate.export(tmp_path, tmp_path / "shared")
