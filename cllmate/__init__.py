@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from llava_raster.ranks import cluster as cluster
 
 if TYPE_CHECKING:
+    from cllmate.demo import serve as serve
     from cllmate.downloads import download_era5 as download_era5
     from cllmate.downloads import download_events as download_events
     from cllmate.downloads import download_ifs as download_ifs
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that `cllmate --help` waits for neither xarray nor torch.
 _HOMES = {
+    "serve": "demo",
     "download_era5": "downloads",
     "download_events": "downloads",
     "download_ifs": "downloads",

@@ -15,7 +15,7 @@ import cllmate
 
 Command = Callable[..., None]
 WEATHER = "A store, or a file, folder or glob that `cllmate ingest` reads."
-FORMATS = {"table": "table", "json": "to_json", "csv": "to_csv", "geojson": "to_geojson"}
+FORMATS = {"table": "table"} | {form: f"to_{form}" for form in ("json", "csv", "geojson", "png", "html")}
 
 
 class Commands(click.Group):
@@ -105,12 +105,39 @@ def run(out: str, dry_run: bool, **arguments: Any) -> None:
 @main.command()
 @click.argument("model")
 @click.option("--weather", metavar="PATH", required=True, help=WEATHER)
-@click.option("--date", metavar="DAY", help="The day whose weather is read, as YYYY-MM-DD. By default, the last.")
-@click.option("--place", metavar="NAME|LAT,LON", help="By default, the five places most reported in training.")
-@click.option("--format", "form", type=click.Choice(list(FORMATS), case_sensitive=False), default="table")
-def forecast(form: str, **arguments: Any) -> None:
-    """Forecast a day's events with MODEL, a folder or a Hub id."""
-    click.echo(getattr(cllmate.forecast(**arguments), FORMATS[form])())
+@click.option("--date", metavar="DAY", help="By default, every day of the newest forecast run, or else the last day.")
+@click.option("--place", metavar="NAME|LAT,LON", multiple=True, help="Repeat it for several. By default, everywhere.")
+@click.option("--places", type=click.Path(exists=True, dir_okay=False), help="A text file with a place on each line.")
+@click.option("--format", "form", type=click.Choice(list(FORMATS), case_sensitive=False), help="By default, a table.")
+@click.option("--out", metavar="FILE", help="Write to this file, in the format of its suffix.")
+def forecast(form: str | None, out: str | None, place: tuple[str, ...], places: str | None, **arguments: Any) -> None:
+    """Forecast events with MODEL, a folder or a Hub id."""
+    from cllmate.files import replacing_file
+    from cllmate.places import read_places
+
+    suffix = Path(out or "").suffix.lower().lstrip(".")
+    if (form := form or (suffix if suffix in FORMATS else "table")) == "png" and not out:
+        raise click.UsageError("A picture needs --out FILE.")
+    bulletin = cllmate.forecast(place=[*place, *(read_places(Path(places)) if places else [])], **arguments)
+    printed = getattr(bulletin, FORMATS[form])()
+    if not out:
+        click.echo(printed)
+        return
+    with replacing_file(Path(out)) as draft:
+        draft.write_bytes(printed if isinstance(printed, bytes) else f"{printed}\n".encode())
+    click.echo(f"{bulletin.weather}\nBulletin: {out}")
+
+
+@main.command()
+@click.argument("model", required=False, envvar="CLLMATE_MODEL")
+@click.option("--weather", metavar="PATH", envvar="CLLMATE_WEATHER", help="By default, that of the model's run.")
+@click.option("--events", metavar="PATH", help="What was really reported. By default, the run's events.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any other than loopback needs a password.")
+@click.option("--port", type=click.IntRange(1, 65535), help="By default, the first free one from 7860.")
+@click.option("--password", envvar="CLLMATE_PASSWORD", show_envvar=True, help="What visitors have to enter.")
+def demo(**arguments: Any) -> None:
+    """Show MODEL on a web page. By default it is the newest model in runs/."""
+    cllmate.serve(**arguments)
 
 
 @main.command()

@@ -4,12 +4,14 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from safetensors import SafetensorError
 from tqdm.auto import tqdm
 
+from cllmate.archive import Archive
 from cllmate.calibration import CANDIDATES, Calibration, Prediction
 from cllmate.dataset import Dataset
 from cllmate.errors import InputError
@@ -46,6 +48,10 @@ class Forecaster:
         """From a model's folder or its Hub id."""
         folder = model_folder(model)
         return cls(Manifest.read(folder), _load_network(folder), folder)
+
+    @cached_property
+    def archive(self) -> Archive | None:
+        return Archive.load(self.folder)
 
     def predict(self, examples: Sequence[Example]) -> list[Prediction]:
         return list(map(self.manifest.calibration, self.replies(examples)))
@@ -112,6 +118,7 @@ def write_model(network: Network, dataset: Dataset, climate: Climate, folder: Pa
     with replacing_folder(folder, MANIFEST) as draft:
         try:
             save_network(network, draft)
+            Archive.of(training, compact=True).save(draft)
         except SafetensorError as error:
             raise OSError(f"{folder} cannot be saved ({error}). Make room, and the same command resumes.") from None
         network.llava.to("meta")  # frees the memory that the saved copy now needs

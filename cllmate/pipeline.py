@@ -1,5 +1,6 @@
 """The stages joined up: from an event file and weather to a model and its report."""
 
+import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 
 Overrides = Mapping[str, Any] | None
 MODEL, WORK, EXTRACTED = "model", ".cllmate", "extracted.jsonl"
+INPUTS = "inputs.json"  # where a run's events and weather lie, for the demo
 MAX_FAILED = 0.02  # share of articles without an answer, up to which a run goes on
 SCORED = (PREDICTIONS, QUIET_PREDICTIONS, REPORT_HTML, REPORT_JSON)
 
@@ -50,7 +52,7 @@ def run(
     """Train a model into `out` and score it on the test period. A second call redoes only what has changed."""
     settings = load_recipe(recipe, overrides)
     with _run_folder(out) as folder:
-        events, weather = data_files(events_from(news, events, weather, settings, folder), weather, sample, folder)
+        events, weather = _inputs(settings, events, news, weather, sample, folder)
         inputs = (
             settings.model_dump(exclude={"runtime", "tracking"}),
             version("cllmate"),
@@ -93,7 +95,7 @@ def train(
     """
     settings = load_recipe(recipe, overrides)
     with _run_folder(out) as folder:
-        events, weather = data_files(events_from(news, events, weather, settings, folder), weather, sample, folder)
+        events, weather = _inputs(settings, events, news, weather, sample, folder)
         return _train(load_dataset(settings, events, weather), weather, folder, stage)
 
 
@@ -244,6 +246,15 @@ def events_from(
     if funnel.failed > MAX_FAILED * funnel.articles:
         raise InputError(f"The LLM gave no answer about {funnel.failed} articles. The same command tries them again.")
     return folder / EXTRACTED
+
+
+def _inputs(
+    recipe: Recipe, events: PathLike | None, news: PathLike | None, weather: PathLike | None, sample: bool, folder: Path
+) -> tuple[PathLike, PathLike]:
+    events, weather = data_files(events_from(news, events, weather, recipe, folder), weather, sample, folder)
+    paths = {"events": str(Path(events).resolve()), "weather": str(Path(weather).resolve())}
+    write_text(folder / WORK / INPUTS, json.dumps(paths))
+    return events, weather
 
 
 def data_files(

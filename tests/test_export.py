@@ -123,7 +123,8 @@ def test_a_pushed_model_is_private_and_forecasts_the_same_from_its_id(trained, d
         assert "does not download" in command("forecast", "ada/absent", "--weather", data["weather"]).stderr
         hub.private = False
         assert "is public" in command("export", trained, "--out", "shared", "--push", "ada/storms").stderr
-    assert fetched.stdout.strip() == cllmate.forecast(trained / "model", data["weather"]).to_json(), fetched.stderr
+    local = cllmate.forecast(trained / "model", data["weather"]).model_dump(mode="json")["forecasts"]
+    assert json.loads(fetched.stdout)["forecasts"] == [forecast | {"similar": []} for forecast in local]  # no archive
     card = hub.files["README.md"].decode()
     assert all(words in card for words in ("simulated", "climatology", "not an official warning", "[stage2]"))
 

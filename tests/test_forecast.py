@@ -5,18 +5,23 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 import cllmate
 from cllmate import InputError
+from cllmate.bulletin.wording import Links, named_once
+from cllmate.calibration import Calibration, Line, Prediction
 from cllmate.cli import main
-from cllmate.geography import Point
+from cllmate.geography import Box, Point
 from cllmate.manifest import Place
 from cllmate.places import locate
 
+PLACES = ["--place", "midvale", "--place", "41,-156"]
 KNOWN = [
     Place(name="shanghai city", point=Point(31.1, 121.5), reports=9),
     Place(name="new york", point=Point(41, -74), reports=5),
@@ -57,13 +62,13 @@ def test_a_storm_raises_the_risk_and_is_named(forecaster, data, simulated):
 
 def test_every_format_holds_the_same_forecast(trained, data):
     def printed(form):
-        return command("forecast", trained / "model", "--weather", data["weather"], "--format", form).stdout
+        return command("forecast", trained / "model", "--weather", data["weather"], "--format", form, *PLACES).stdout
 
     forecasts = json.loads(printed("json"))["forecasts"]
     expected = [(forecast["place"], event["event"]) for forecast in forecasts for event in forecast["events"]]
     features, table = json.loads(printed("geojson"))["features"], printed("table")
 
-    assert (len(forecasts), {forecast["date"] for forecast in forecasts}) == (5, {"2020-09-26"})
+    assert (len(forecasts), {forecast["date"] for forecast in forecasts}) == (2, {"2020-09-26"})
     assert [(row["place"], row["event"]) for row in csv.DictReader(printed("csv").splitlines())] == expected
     assert [feature["geometry"]["coordinates"] for feature in features] == [[f["lon"], f["lat"]] for f in forecasts]
     assert all(place in table and event in table for place, event in expected)
@@ -82,16 +87,79 @@ def test_an_area_without_training_reports_is_marked(forecaster, data):
     assert not cllmate.forecast(forecaster, data["weather"], place="36,-152").forecasts[0].caution
 
 
+def test_the_whole_region_is_covered_and_drawn(trained, data, tmp_path):
+    arguments = "forecast", trained, "--weather", data["weather"], "--date", "2020-08-10"
+    forecasts = json.loads(command(*arguments, "--format", "json").stdout)["forecasts"]
+    corners = [(28, -160), (44, -144), (36.1, -151.9)]
+    assert all(any(Box(*f["area"]).contains(*corner) for f in forecasts) for corner in corners)
+    assert "around Northport" in {forecast["place"] for forecast in forecasts}
+    assert f"Of {len(forecasts)} forecasts" in command(*arguments).stdout
+    command(*arguments, "--out", tmp_path / "map.png")
+    assert Image.open(tmp_path / "map.png").width > 500
+
+
+def test_a_list_of_places_comes_from_a_file(trained, data, tmp_path):
+    (tmp_path / "places.csv").write_text('Place\r\nMIDVALE\r\n\r\n"41,-156"\r\n', encoding="utf-8-sig")
+    printed = command("forecast", trained, "--weather", data["weather"], "--places", tmp_path / "places.csv").stdout
+    assert "Midvale" in printed
+    assert "41.00N 156.00W, near Northport" in printed
+
+
+def test_names_stay_text_in_the_page(forecaster, data):
+    bulletin = cllmate.forecast(forecaster, data["weather"], place="midvale")
+    bulletin.forecasts[0] = bulletin.forecasts[0].model_copy(update={"place": "<script>$^$"})
+    assert "<script" not in (page := bulletin.to_html())
+    assert "&lt;script&gt;" in page
+    assert "http" not in page.replace(page[page.index("base64,") : page.index('">', page.index("base64,"))], "")
+
+
+def test_a_calm_day_is_all_clear_but_extreme_weather_never_is(forecaster, simulated, tmp_path):
+    calm = simulated[1].sel(time=slice("2020-04-14", "2020-04-15")).copy(deep=True)
+    calm.tp[:], calm.u10[:], calm.v10[:] = 0, 3, 0
+    calm.to_netcdf(tmp_path / "calm.nc")
+    calm.t2m[:] = simulated[1].t2m.sel(time=slice("2019-12-31")).quantile(0.997, "time")
+    calm.to_netcdf(tmp_path / "hot.nc")
+    # The same low risk for both, so that only the weather decides.
+    low = Calibration(**dict(forecaster.manifest.calibration) | {"risk": Line(slope=0.05, intercept=-9)})
+    timid = replace(forecaster, manifest=forecaster.manifest.model_copy(update={"calibration": low}))
+    clear, hot = (
+        cllmate.forecast(timid, tmp_path / f"{n}.nc", place="northport").forecasts[0] for n in ("calm", "hot")
+    )
+    assert (clear.level, hot.level, hot.extremes) == ("no raised risk", "extreme weather", ["heat"])
+    assert cllmate.forecast(timid, tmp_path / "calm.nc", place="29,-152").forecasts[0].level == "risk unknown"
+
+
+def test_a_storm_comes_with_its_chain_and_with_past_storms(forecaster, data, simulated):
+    rain = simulated[1].tp.sel(latitude=36, longitude=-152, time=slice("2020-06-01", None))
+    (storm,) = cllmate.forecast(forecaster, data["weather"], rain.idxmax().dt.date.item(), "midvale").forecasts
+    assert all(forecaster.manifest.graph[c.events[0]][c.events[1]] == c.reports[0] for c in storm.chains)
+    assert "rainstorm -> flooding" in " ".join(map(str, storm.chains))
+    assert all({"rainstorm", "typhoon", "strong winds"} & set(day.events) for day in storm.similar)
+    assert all(day.date.year < 2020 for day in storm.similar)
+
+
+def test_one_thing_is_named_once_and_its_links_are_added_up():
+    chances = {"heavy rain": 0.5, "floods": 0.4, "heavy rainfall": 0.3, "flooding": 0.1, "fog": 0.05}
+    named = named_once(Prediction(events=list(chances)[:3], probabilities=chances))
+    assert [(e.event, round(e.probability, 2), e.also) for e in named] == [
+        ("heavy rain", 0.65, ["heavy rainfall"]),
+        ("floods", 0.46, ["flooding"]),
+    ]
+    graph = {"heavy rain": {"flooding": 3, "fog": 9}, "heavy rainfall": {"floods": 2}, "flooding": {"road closure": 2}}
+    assert (
+        str(Links(graph).chains(["floods", "heavy rain"])[0])
+        == "heavy rain -> floods -> road closure (reported 5 and 2 times)"
+    )
+
+
 def test_too_little_weather_is_refused(forecaster, simulated, tmp_path):
     weather = simulated[1].isel(time=[-2, -1]).copy(deep=True)
     weather.t2m.loc[{"latitude": slice(38, 0)}] = np.nan
     weather.to_netcdf(tmp_path / "north.nc")
-    with pytest.raises(InputError, match=r"9% of the area of midvale.*needs 20%"):
+    with pytest.raises(InputError, match=r"9% of the area of Midvale.*needs 20%"):
         cllmate.forecast(forecaster, tmp_path / "north.nc", place="midvale")
-    assert {f.place for f in cllmate.forecast(forecaster, tmp_path / "north.nc").forecasts} == {
-        "northport",
-        "highfield",
-    }
+    covered = cllmate.forecast(forecaster, tmp_path / "north.nc", place=["midvale", "northport"]).forecasts
+    assert [forecast.place for forecast in covered] == ["Northport"]
 
 
 def test_a_forecast_from_a_finer_grid_is_that_of_the_training_grid(forecaster, data, simulated, tmp_path):
@@ -135,7 +203,13 @@ def test_a_missing_day_of_history_is_refused(forecaster, data):
 
 @pytest.mark.parametrize(
     ("typed", "point"),
-    [(" Shanghai", (31.1, 121.5)), ("-33.9, 151.2", (-33.9, 151.2)), ("33.9°S 70W", (-33.9, -70)), ("1,350", (1, -10))],
+    [
+        (" Shanghai", (31.1, 121.5)),
+        ("-33.9, 151.2", (-33.9, 151.2)),
+        ("33.9°S 70W", (-33.9, -70)),
+        ("1,350", (1, -10)),
+        ("Huế", (16.4619, 107.59546)),
+    ],
 )
 def test_places_are_read_as_people_type_them(typed, point):
     assert locate(typed, KNOWN)[1] == point
@@ -144,10 +218,9 @@ def test_places_are_read_as_people_type_them(typed, point):
 @pytest.mark.parametrize(
     ("typed", "message"),
     [
-        ("new", "new york or new delhi"),
-        ("shangai city", "try shanghai"),
+        ("shanghaai city", "try shanghai"),
         ("121,31", "latitude first"),
-        (["new york", "new delhi"], "not one name"),
+        (["new york", "new delhi"], "not a name"),
     ],
 )
 def test_an_unclear_place_is_never_guessed(typed, message):

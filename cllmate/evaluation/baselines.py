@@ -7,6 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
+from cllmate.archive import Archive
 from cllmate.calibration import CANDIDATES, Calibration, Prediction
 from cllmate.dataset import Dataset
 from cllmate.evaluation.scores import mean_f1
@@ -20,7 +21,6 @@ Uncalibrated = Callable[[Sequence[Example]], list[Reply]]
 # Settings to choose from on validation. The first of each is used where there is none.
 SEASON_DAYS, PLACE_DEGREES = (30, 15, 60), (8, 4, 16)  # widths of climatology's kernels
 LEAVES = (4, 2, 8)
-ANALOG_BATCH = 256  # examples compared with the past at once
 
 
 def constant(dataset: Dataset) -> Baseline:
@@ -50,36 +50,13 @@ def trees(dataset: Dataset) -> Baseline:
 
 def analog(dataset: Dataset) -> Baseline:
     """The events that followed the most similar training weather at the same lead (paper, equations 9 and 10)."""
-    past = dataset.with_events("train")
-    leads, then = np.array([example.lead for example in past]), _variables(past)
-    mean = np.nanmean(then, axis=(1, 2), keepdims=True)
-    span = np.nanmax(then, axis=(1, 2), keepdims=True) - np.nanmin(then, axis=(1, 2), keepdims=True)
-
-    def scale(cells: np.ndarray) -> np.ndarray:
-        cells -= mean
-        cells /= np.where(span, span, 1)
-        return np.nan_to_num(cells, copy=False)  # missing cells take the mean
-
-    lengths = np.einsum("vpc,vpc->vp", scale(then), then)
-
-    def forecast(examples: Sequence[Example]) -> list[Prediction]:
-        nearest = []
-        for batch in (examples[i : i + ANALOG_BATCH] for i in range(0, len(examples), ANALOG_BATCH)):
-            now = scale(_variables(batch))
-            squared = (now**2).sum(2)[..., None] + lengths[:, None] - 2 * now @ then.transpose(0, 2, 1)
-            same_lead = np.array([example.lead for example in batch])[:, None] == leads
-            nearest += np.where(same_lead, np.sqrt(squared.clip(0)).sum(0), np.inf).argmin(1).tolist()
-        return [Prediction(events=list(past[i].events)) for i in nearest]
-
-    return forecast
+    archive = Archive.of(dataset.with_events("train"))
+    return lambda examples: [
+        Prediction(events=[name for entry in nearest for name in entry.events]) for nearest in archive.nearest(examples)
+    ]
 
 
 BASELINES = {"trees": trees, "climatology": climatology, "constant list": constant, "top-1 analog": analog}
-
-
-def _variables(examples: Sequence[Example]) -> np.ndarray:
-    """(4, examples, cells) of the latest day."""
-    return np.stack([example.fields[:4].reshape(4, -1) for example in examples], axis=1, dtype=float)
 
 
 class _Tally:

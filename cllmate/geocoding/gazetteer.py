@@ -5,12 +5,14 @@ import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
+import numpy as np
 from anyascii import anyascii
 from geopy import Location
 from geopy.geocoders.base import Geocoder
+from numpy.typing import NDArray
 
 from cllmate.geocoding.index import Entry, index_file
 from cllmate.geocoding.spelling import HAN, Kind, key, readings, whole_of, words
@@ -19,6 +21,7 @@ from cllmate.geography import Box, Point
 # What a candidate gains, in powers of ten of its population.
 OWN_NAME, RIGHT_KIND, LITERAL, IN_REGION = 1.0, 1.5, 0.5, 2.0
 NEAR = 1.5  # degrees within which a place counts as part of a city or a county
+KNOWN_TOWN = 20_000  # people, from which an area is named for it
 MAX_PARTS, MAX_WORDS = 6, 8
 
 Scores = dict[Entry, float]
@@ -71,6 +74,20 @@ class Gazetteer(Geocoder):
                 score = math.log10(entry.population + 100) + OWN_NAME * own + LITERAL * (not i)
                 score += RIGHT_KIND * (entry.kind == kind) + (entry.kind == Kind.CITY) / 2  # "Beijing" is the city
                 yield entry, score + IN_REGION * bool(self.region and self.region.contains(entry.lat, entry.lon))
+
+
+def largest_town(area: Box) -> str | None:
+    names, points = _towns()
+    inside = area.contains(*points.T)
+    return names[inside.argmax()] if inside.any() else None
+
+
+@cache
+def _towns() -> tuple[list[str], NDArray[np.float64]]:
+    with closing(sqlite3.connect(index_file())) as database:
+        towns = "SELECT name, lat, lon FROM places WHERE kind = ? AND population >= ? ORDER BY population DESC"
+        rows = database.execute(towns, [Kind.CITY.value, KNOWN_TOWN]).fetchall()
+    return [name for name, _, _ in rows], np.array([point for _, *point in rows])
 
 
 def _names(query: str) -> list[str]:

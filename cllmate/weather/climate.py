@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cllmate.geography import Box
 from cllmate.weather.daily import Weather
+from cllmate.weather.extremes import Extremes
 from cllmate.weather.grid import Grid
 from llava_raster.settings import Settings
 
@@ -23,6 +24,7 @@ MOST_CELLS = 0.5  # of the region, without which its mean rain says nothing
 class Climate(Settings):
     grid: Grid
     region: Box
+    extremes: Extremes
     cells: str  # which of the grid's ever had weather, as bits in base 64
     # Span in days -> for each month, the usual range of the mean rain (mm/day) over the region in it or next to it.
     rain: dict[int, list[tuple[float, float] | None]]
@@ -45,7 +47,8 @@ class Climate(Settings):
             return [tuple(np.quantile(season, USUAL)) if season.size >= 30 else None for season in seasons]
 
         cells = b64encode(np.packbits(known).tobytes()).decode()
-        return cls(grid=weather.grid, region=region, cells=cells, rain={span: ranges(span) for span in SPANS})
+        usual, extremes = {span: ranges(span) for span in SPANS}, Extremes.of(weather, days)
+        return cls(grid=weather.grid, region=region, extremes=extremes, cells=cells, rain=usual)
 
     @property
     def known(self) -> NDArray[np.bool_]:

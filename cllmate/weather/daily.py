@@ -16,7 +16,7 @@ from cllmate.weather.accumulation import with_intervals
 from cllmate.weather.conventions import VARIABLES
 from cllmate.weather.days import MIN_STAMPS, Day, listed, plan, touched
 from cllmate.weather.grid import Field, Grid
-from cllmate.weather.layer import Layer, day_of, moment
+from cllmate.weather.layer import Layer, Origin, day_of, moment
 from cllmate.weather.sources import Opener
 from cllmate.weather.sums import summed
 from llava_raster.processor import Fields
@@ -39,6 +39,10 @@ class Weather:
         """Those on which it has all of the four variables that it ever has."""
         own = [set(self.plans[name]) for name in VARIABLES if name in self.plans]
         return sorted(set.intersection(*own)) if own else []
+
+    def origin(self, day: date) -> Origin:
+        """That of the day's least recently issued variable."""
+        return min((self.plans[n][day].origin for n in VARIABLES if n in self.plans), key=lambda origin: origin.issued)
 
     def fields(self, days: Sequence[date]) -> Iterator[Fields]:
         """(channels, latitude, longitude) for each of the sorted `days`, with NaN wherever there is no value."""

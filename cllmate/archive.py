@@ -1,0 +1,100 @@
+"""Past days with their weather and events, and the search for the most similar (paper, equations 9 and 10)."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from cllmate.errors import InputError
+from cllmate.examples import Example
+from cllmate.geography import Point
+
+ARCHIVE, ARCHIVE_FORMAT = "archive.safetensors", "1"
+KEPT_SIDE = 24  # cells a side, at most, in a model's archive
+BATCH = 256  # examples compared with the past at once
+
+
+class Entry(NamedTuple):
+    day: date
+    centre: Point
+    lead: int
+    events: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Archive:
+    entries: list[Entry]
+    cells: NDArray[np.floating]  # (4, entries, cells) of each one's latest day, from `mean` in units of `span`
+    mean: NDArray[np.float64]  # (4, 1, 1)
+    span: NDArray[np.float64]
+    stride: int  # between the rows and columns that are kept
+
+    @classmethod
+    def of(cls, past: Sequence[Example], compact: bool = False) -> Self:
+        stride = math.ceil(max(past[0].fields.shape[1:]) / KEPT_SIDE) if compact else 1
+        cells, axes = _cells(past, stride), {"axis": (1, 2), "keepdims": True}
+        mean, span = np.nanmean(cells, **axes), np.nanmax(cells, **axes) - np.nanmin(cells, **axes)  # type: ignore[call-overload]
+        entries = [Entry(e.spot.day, e.spot.centre, e.lead, e.events) for e in past]
+        return cls(entries, _scaled(cells, mean, span), mean, span, stride)
+
+    def nearest(self, examples: Sequence[Example], count: int = 1, apart: int = 0) -> list[list[Entry]]:
+        """For each example, the entries of its lead with the most similar weather, at least `apart` days from it."""
+        leads, days = np.array([(entry.lead, entry.day.toordinal()) for entry in self.entries]).T
+        found = []
+        for batch in (examples[i : i + BATCH] for i in range(0, len(examples), BATCH)):
+            now = _scaled(_cells(batch, self.stride), self.mean, self.span)
+            squared = (now**2).sum(2)[..., None] + self._lengths[:, None] - 2 * now @ self.cells.transpose(0, 2, 1)
+            for example, distances in zip(batch, np.sqrt(squared.clip(0)).sum(0), strict=True):
+                eligible = np.flatnonzero((leads == example.lead) & (abs(days - example.spot.day.toordinal()) >= apart))
+                found.append([self.entries[i] for i in eligible[distances[eligible].argsort(kind="stable")[:count]]])
+        return found
+
+    @cached_property
+    def _lengths(self) -> NDArray[np.float64]:
+        return np.einsum("vpc,vpc->vp", self.cells, self.cells)
+
+    def save(self, folder: Path) -> None:
+        facts = {
+            "format_version": ARCHIVE_FORMAT,
+            "stride": str(self.stride),
+            "entries": json.dumps(self.entries, default=str),
+        }
+        save_file(
+            {"cells": self.cells.astype(np.float16), "mean": self.mean, "span": self.span}, folder / ARCHIVE, facts
+        )
+
+    @classmethod
+    def load(cls, folder: Path) -> Self | None:
+        """A model's, if it has one. An exported model has none."""
+        if not (file := folder / ARCHIVE).exists():
+            return None
+        try:
+            with safe_open(file, "np") as saved:
+                facts = saved.metadata()
+                cells, mean, span = (saved.get_tensor(name).astype(float) for name in ("cells", "mean", "span"))
+        except SafetensorError as error:
+            raise InputError(f"{file} is damaged ({error}). Copy it again, or delete it.") from None
+        if facts["format_version"] != ARCHIVE_FORMAT:
+            raise InputError(f"{file} was written by a newer CLLMate. Upgrade to read it.")
+        rows = json.loads(facts["entries"])
+        entries = [Entry(date.fromisoformat(day), Point(*at), lead, tuple(events)) for day, at, lead, events in rows]
+        return cls(entries, cells, mean, span, int(facts["stride"]))
+
+
+def _cells(examples: Sequence[Example], stride: int) -> NDArray[np.float64]:
+    return np.stack([e.fields[:4, ::stride, ::stride].reshape(4, -1) for e in examples], axis=1, dtype=float)
+
+
+def _scaled(cells: NDArray[np.float64], mean: NDArray[np.float64], span: NDArray[np.float64]) -> NDArray[np.float64]:
+    cells -= mean
+    cells /= np.where(span, span, 1)
+    return np.nan_to_num(cells, copy=False)  # missing cells take the mean

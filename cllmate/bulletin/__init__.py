@@ -1,0 +1,145 @@
+"""A set of forecasts, and the forms in which it is printed. Its `wording` and its `maps` have modules of their own."""
+
+import datetime
+import json
+from collections import Counter
+from typing import Literal
+
+from cllmate.geography import Box
+from cllmate.sheets import csv_text
+from llava_raster.settings import Settings
+
+Level = Literal["raised risk", "extreme weather", "about the usual risk", "risk unknown", "no raised risk"]
+IN_FULL = 12  # forecasts, above which the table gives each one line
+
+
+class ForecastEvent(Settings):
+    event: str
+    probability: float | None  # that a report names it; None if the model writes one list
+    also: list[str]  # other names for it, which the probability includes
+
+
+class Chain(Settings):
+    events: list[str]
+    reports: list[int]  # of each link in training
+
+    def __str__(self) -> str:
+        return f"{' -> '.join(self.events)} (reported {' and '.join(map(str, self.reports))} times)"
+
+
+class PastDay(Settings):
+    date: datetime.date
+    place: str
+    events: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.date} at {self.place}: {', '.join(self.events)}"
+
+
+class Forecast(Settings):
+    date: datetime.date
+    lead: int  # days since the latest weather that the model saw
+    place: str
+    lat: float
+    lon: float
+    area: Box
+    coverage: float  # share of the area's cells that had weather
+    level: Level
+    risk: float | None  # None if the model saw no quiet days
+    extremes: list[str]  # such as "heat", where the weather is extreme for the place
+    events: list[ForecastEvent]
+    chains: list[Chain]
+    similar: list[PastDay]  # the most similar first
+    caution: str | None
+
+    @property
+    def verdict(self) -> str:
+        level = f"extreme {' and '.join(self.extremes)} for this place" if self.extremes else self.level
+        words = f"raised risk, with {level}" if self.extremes and self.level == "raised risk" else level
+        if self.risk is None:
+            return words
+        return f"{words} (a report is {self.risk:.{1 if self.risk > 0.1 else 2}f} times as likely as usual)"
+
+    @property
+    def names(self) -> str:
+        return ", ".join(named.event for named in self.events) or "no event named"
+
+    def lines(self) -> list[str]:
+        lines = [self.verdict[0].upper() + self.verdict[1:]]
+        if self.level == "no raised risk":
+            lines.append(f"If anything is reported: {self.names}")
+        else:
+            lines += [f"{'-' if e.probability is None else f'{e.probability:.0%}':>4}  {e.event}" for e in self.events]
+            lines += [f"Chain: {chain}" for chain in self.chains] + [f"Like {day}" for day in self.similar]
+        heading = f"{self.date}  {self.place}  ({self.area.label()})"
+        return [heading, *(f"  {line}" for line in [*lines, self.caution] if line), ""]
+
+
+class Bulletin(Settings):
+    weather: str  # its source and age
+    forecasts: list[Forecast]
+    notes: list[str]
+
+    @property
+    def notable(self) -> list[Forecast]:
+        """Those with raised risk or extreme weather, by day and then by risk."""
+        notable = (forecast for forecast in self.forecasts if forecast.level in ("raised risk", "extreme weather"))
+        return sorted(notable, key=lambda forecast: (forecast.date, -(forecast.risk or 0)))
+
+    @property
+    def tally(self) -> str:
+        return "; ".join(f"{level}: {n}" for level, n in Counter(f.level for f in self.forecasts).most_common())
+
+    def table(self) -> str:
+        if len(self.forecasts) <= IN_FULL or self.forecasts[0].risk is None:
+            lines = [line for forecast in self.forecasts for line in forecast.lines()]
+        else:
+            width = max(len(forecast.place) for forecast in self.forecasts)
+            lines = [
+                f"{f.date}  {f.place:<{width}}  {f.risk:>4.1f}x  {f.names}"
+                + (f"  [extreme {' and '.join(f.extremes)}]" if f.extremes else "")
+                for f in self.notable
+            ]
+            cautions = dict.fromkeys(f.caution for f in self.forecasts if f.caution)
+            lines += [f"Of {len(self.forecasts)} forecasts, {self.tally}. Other formats list them all.", ""]
+            lines += [f"For some areas: {caution}" for caution in cautions]
+        return "\n".join([self.weather, "", *lines, *self.notes])
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2)
+
+    def to_csv(self) -> str:
+        """A row for each event, or one with no event where a forecast names none."""
+        columns = str.split("date lead place lat lon area coverage level risk event probability chain caution weather")
+        rows = (
+            forecast.model_dump()
+            | {"area": forecast.area.label(), "chain": "; ".join(map(str, forecast.chains)), "weather": self.weather}
+            | event
+            for forecast in self.forecasts
+            for event in [named.model_dump() for named in forecast.events] or [{}]
+        )
+        return csv_text(columns, rows).rstrip("\n")
+
+    def to_geojson(self) -> str:
+        features = [
+            {
+                "type": "Feature",
+                "geometry": {"type": "Point", "coordinates": [forecast.lon, forecast.lat]},
+                "properties": forecast.model_dump(mode="json"),
+            }
+            for forecast in self.forecasts
+        ]
+        collection = {"type": "FeatureCollection", "features": features, "weather": self.weather, "notes": self.notes}
+        return json.dumps(collection, indent=2)
+
+    def to_png(self) -> bytes:
+        """A map of the risk for each day."""
+        from cllmate.bulletin.maps import risk_map
+
+        return risk_map(self)
+
+    def to_html(self) -> str:
+        """A page that needs no other file."""
+        from cllmate.bulletin.pages import standalone
+
+        return standalone(self)
