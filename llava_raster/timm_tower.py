@@ -23,6 +23,7 @@ class TimmTowerConfig(PreTrainedConfig):
 
 
 class TimmTower(PreTrainedModel):
+    body: Any
     config_class, main_input_name = TimmTowerConfig, "pixel_values"
     supports_gradient_checkpointing = _supports_sdpa = True
 
@@ -33,7 +34,7 @@ class TimmTower(PreTrainedModel):
         source: dict[str, Any] = (
             {"pretrained": True, "pretrained_cfg_overlay": {"file": str(weights)}} if weights else {}
         )
-        self.body: Any = timm.create_model(
+        self.body = timm.create_model(
             config.architecture, in_chans=config.num_channels, **config.arguments or {}, **source
         )
         try:

@@ -86,7 +86,8 @@ def risk_map(bulletin: Bulletin) -> bytes:
                 name = forecast.place.removeprefix("around ")[:14] if forecast.place.isascii() else ""
                 label = "\n".join(filter(None, [name, forecast.risk and f"{forecast.risk:.1f}x"]))  # type: ignore[list-item]
                 size = np.clip(60 * forecast.area.width / view.width * width / 5, 5, 12)
-                axes.text(*box.get_center(), label, ha="center", va="center", size=size, color=INK, parse_math=False)
+                x, y = box.get_center()
+                axes.text(x, y, label, ha="center", va="center", size=size, color=INK, parse_math=False)
     key = [Patch(color=colour, label=level) for level, colour in COLOURS.items()]
     figure.legend(handles=key, loc="outside lower center", ncols=len(key), frameon=False, fontsize=8)
     figure.savefig(png := io.BytesIO(), format="png")

@@ -73,7 +73,8 @@ class Desk:
         if not self.weather:
             return []
         recipe = self.forecaster.manifest.recipe
-        assert recipe.region and recipe.split.test_from
+        test_from = recipe.split.test_from
+        assert recipe.region and test_from
         with open_weather(self.weather) as weather:
             days = set(weather.days[recipe.examples.history - 1 :])
         spots = defaultdict(list)
@@ -81,9 +82,7 @@ class Desk:
             if event.date in days and recipe.region.contains(*event.point):
                 spots[event.date, spelled(event.place or event.point.label()) if self.places else ""].append(event)
         chief: dict[str, tuple[date, str, str]] = {}
-        for (day, place), own in sorted(
-            spots.items(), key=lambda spot: (spot[0][0] < recipe.split.test_from, -len(spot[1]))
-        ):  # type: ignore[operator]
+        for (day, place), own in sorted(spots.items(), key=lambda spot: (spot[0][0] < test_from, -len(spot[1]))):
             if not place or place in self.places:
                 name = max(own, key=lambda event: len(event.causes)).event
                 chief.setdefault(name, (day, place, name))

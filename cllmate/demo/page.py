@@ -3,6 +3,7 @@
 import html
 import io
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ cllmate demo
 ```
 Or name a model's folder or its Hub id: `cllmate demo MODEL --weather weather.zarr`."""
 ALL_LINKS = "(the commonest links)"
-PICTURE: dict[str, Any] = {"interactive": False, "show_label": False, "buttons": [], "format": "jpeg", "type": "pil"}
+Picture = partial(gr.Image, interactive=False, show_label=False, buttons=[], format="png", type="pil")
 # One forecast at a time uses all cores. The others wait their turn.
 QUEUED: dict[str, Any] = {"concurrency_id": "model", "concurrency_limit": 1}
 PRIVATE: dict[str, Any] = QUEUED | {"api_visibility": "private", "show_progress": "minimal"}
@@ -80,9 +81,9 @@ def _forecast_tab(desk: Desk, page: gr.Blocks) -> None:
     with gr.Row():
         answer, evidence = gr.HTML(padding=False, elem_id="answer"), gr.HTML(padding=False, elem_id="evidence")
     with gr.Row():
-        maps = [gr.Image(**PICTURE, alt_text=title, min_width=280, elem_classes="cl-map") for title, _, _ in FIELDS]
+        maps = [Picture(alt_text=title, min_width=280, elem_classes="cl-map") for title, _, _ in FIELDS]
     with gr.Row(equal_height=True):
-        raster = gr.Image(**PICTURE | {"format": "png", "show_label": True}, label="What the model sees", height=220)
+        raster = Picture(show_label=True, elem_classes="cl-raster", label="What the model sees", height=220)
         legend = "In the raster, red is temperature, green is wind speed and blue is rain."
         prompt = gr.Textbox(label="What it is asked", info=legend, lines=4, interactive=False, scale=2)
         upload = gr.File(label=f"Your own weather (NetCDF, GRIB or zip, up to {MAX_UPLOAD_MB} MB)", height=220)
@@ -116,7 +117,7 @@ def _forecast_tab(desk: Desk, page: gr.Blocks) -> None:
 def _graph_tab(graph: CausalGraph, tab: gr.Tab) -> None:
     event = gr.Dropdown([ALL_LINKS, *graph.walk()], value=ALL_LINKS, label="Event")
     with gr.Row():
-        drawn = gr.Image(**PICTURE | {"format": "png"}, alt_text="The causal graph", scale=2, elem_id="graph")
+        drawn = Picture(alt_text="The causal graph", scale=2, elem_id="graph")
         links = gr.Textbox(
             label="Times reported in training", lines=16, max_lines=28, interactive=False, autoscroll=False
         )

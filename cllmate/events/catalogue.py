@@ -4,10 +4,12 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from anyascii import anyascii
 from pydantic import ValidationError
 
 from cllmate.dates import parse_day
@@ -135,8 +137,10 @@ def _place(row: Row) -> str:
 
 def _degrees(row: Row, name: str, sides: str) -> float:
     """With a decimal point or comma, minutes and seconds, or a letter for the hemisphere."""
-    text = str(row.get(name, "")).lower().replace(",", ".").replace("\N{MINUS SIGN}", "-")
-    number, mark = r"(\d+(?:\.\d*)?|\.\d+)", r"[°º'\"\u2032\u2033 ]"
+    text = anyascii(re.sub("[°º]", " ", str(row.get(name, "")))).lower().replace(",", ".").strip()
+    with suppress(ValueError):
+        return float(text)
+    number, mark = r"(\d+(?:\.\d*)?|\.\d+)", r"['\" ]"
     match = re.fullmatch(rf"([-+{sides}]?) ?{number}(?:{mark}+{number})?(?:{mark}+{number})?{mark}*([{sides}]?)", text)
     if not match:
         raise ValueError(f"{name} is {row[name]!r:.40}, which is not degrees" if name in row else f"it has no {name}")
