@@ -69,7 +69,9 @@ class Archive:
             "entries": json.dumps(self.entries, default=str),
         }
         save_file(
-            {"cells": self.cells.astype(np.float16), "mean": self.mean, "span": self.span}, folder / ARCHIVE, facts
+            {"cells": np.ascontiguousarray(self.cells, np.float16), "mean": self.mean, "span": self.span},
+            folder / ARCHIVE,
+            facts,
         )
 
     @classmethod

@@ -17,6 +17,7 @@ from cllmate import InputError
 from cllmate.bulletin.wording import Links, named_once
 from cllmate.calibration import Calibration, Line, Prediction
 from cllmate.cli import main
+from cllmate.dataset import load_dataset
 from cllmate.geography import Box, Point
 from cllmate.manifest import Place
 from cllmate.places import locate
@@ -136,6 +137,11 @@ def test_a_storm_comes_with_its_chain_and_with_past_storms(forecaster, data, sim
     assert "rainstorm -> flooding" in " ".join(map(str, storm.chains))
     assert all({"rainstorm", "typhoon", "strong winds"} & set(day.events) for day in storm.similar)
     assert all(day.date.year < 2020 for day in storm.similar)
+
+
+def test_the_saved_archive_finds_each_past_day_by_its_own_weather(forecaster, data):
+    past = load_dataset(forecaster.manifest.recipe, **data).with_events("train")
+    assert [found[0].day for found in forecaster.archive.nearest(past)] == [example.spot.day for example in past]
 
 
 def test_one_thing_is_named_once_and_its_links_are_added_up():

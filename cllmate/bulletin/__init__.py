@@ -10,6 +10,7 @@ from cllmate.sheets import csv_text
 from llava_raster.settings import Settings
 
 Level = Literal["raised risk", "extreme weather", "about the usual risk", "risk unknown", "no raised risk"]
+NAMED = 6  # events of a past day
 IN_FULL = 12  # forecasts, above which the table gives each one line
 
 
@@ -32,8 +33,12 @@ class PastDay(Settings):
     place: str
     events: list[str]
 
+    @property
+    def names(self) -> str:
+        return ", ".join(self.events[:NAMED]) + (f" and {len(self.events[NAMED:])} more" if self.events[NAMED:] else "")
+
     def __str__(self) -> str:
-        return f"{self.date} at {self.place}: {', '.join(self.events)}"
+        return f"{self.date} at {self.place}: {self.names}"
 
 
 class Forecast(Settings):
@@ -64,6 +69,10 @@ class Forecast(Settings):
     def names(self) -> str:
         return ", ".join(named.event for named in self.events) or "no event named"
 
+    @property
+    def covers(self) -> str:
+        return self.area.label() + (f", with weather for {self.coverage:.0%} of it" if self.coverage < 0.9 else "")
+
     def lines(self) -> list[str]:
         lines = [self.verdict[0].upper() + self.verdict[1:]]
         if self.level == "no raised risk":
@@ -71,7 +80,7 @@ class Forecast(Settings):
         else:
             lines += [f"{'-' if e.probability is None else f'{e.probability:.0%}':>4}  {e.event}" for e in self.events]
             lines += [f"Chain: {chain}" for chain in self.chains] + [f"Like {day}" for day in self.similar]
-        heading = f"{self.date}  {self.place}  ({self.area.label()})"
+        heading = f"{self.date}  {self.place}  ({self.covers})"
         return [heading, *(f"  {line}" for line in [*lines, self.caution] if line), ""]
 
 
@@ -98,6 +107,7 @@ class Bulletin(Settings):
             lines = [
                 f"{f.date}  {f.place:<{width}}  {f.risk:>4.1f}x  {f.names}"
                 + (f"  [extreme {' and '.join(f.extremes)}]" if f.extremes else "")
+                + (f"  [weather for {f.coverage:.0%} of it]" if f.coverage < 0.5 else "")
                 for f in self.notable
             ]
             cautions = dict.fromkeys(f.caution for f in self.forecasts if f.caution)

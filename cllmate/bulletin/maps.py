@@ -2,18 +2,21 @@
 
 import io
 import math
+import textwrap
 from functools import cache, lru_cache
 from importlib.metadata import distribution
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from anyascii import anyascii
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
+from matplotlib.patheffects import withStroke
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -80,14 +83,19 @@ def risk_map(bulletin: Bulletin) -> bytes:
     for i, (day, forecasts) in enumerate(days.items(), 1):
         axes = figure.add_subplot(rows, columns, i, title=f"{day:%a} {day}", box_aspect=1 / _aspect(view))
         _decorate(axes, view)
-        for rank, forecast in enumerate(sorted(forecasts, key=lambda f: -(f.risk or 0))):
+        labelled = (
+            forecasts if len(forecasts) <= LABELLED else [f for f in bulletin.notable if f.date == day][:LABELLED]
+        )
+        for forecast in forecasts:
             axes.add_patch(box := _rectangle(forecast.area, view, fc=COLOURS[forecast.level], ec="w", alpha=0.85))
-            if rank < LABELLED and (len(forecasts) <= LABELLED or forecast in bulletin.notable):
-                name = forecast.place.removeprefix("around ")[:14] if forecast.place.isascii() else ""
-                label = "\n".join(filter(None, [name, forecast.risk and f"{forecast.risk:.1f}x"]))  # type: ignore[list-item]
-                size = np.clip(60 * forecast.area.width / view.width * width / 5, 5, 12)
-                x, y = box.get_center()
-                axes.text(x, y, label, ha="center", va="center", size=size, color=INK, parse_math=False)
+            if forecast in labelled:
+                name = textwrap.wrap(anyascii(forecast.place.removeprefix("around ")), 10, max_lines=2, placeholder="")
+                label, (x, y) = "\n".join(name + [f"{risk:.1f}x" for risk in [forecast.risk] if risk]), box.get_center()
+                size, halo = (
+                    np.clip(10 * width * forecast.area.width / view.width, 5, 12),
+                    withStroke(linewidth=2, foreground="w"),
+                )
+                axes.text(x, y, label, ha="center", va="center", size=size, path_effects=[halo], parse_math=False)
     key = [Patch(color=colour, label=level) for level, colour in COLOURS.items()]
     figure.legend(handles=key, loc="outside lower center", ncols=len(key), frameon=False, fontsize=8)
     figure.savefig(png := io.BytesIO(), format="png")
@@ -121,7 +129,7 @@ def _rectangle(area: Box, view: Box, **style: object) -> Rectangle:
 def _decorate(axes: Axes, view: Box) -> None:
     axes.add_collection(LineCollection(_coast_within(view), colors=INK, linewidths=0.6, zorder=2), autolim=False)
     axes.set(xlim=(view.west, view.west + view.width), ylim=(view.south, view.north))
-    axes.locator_params(nbins=4)
+    axes.locator_params(nbins=5)
     axes.tick_params(labelsize=9, colors=INK)
     axes.xaxis.set_major_formatter(lambda lon, _: f"{abs(wrap(lon)):g}°{'W' if wrap(lon) < 0 else 'E'}")
     axes.yaxis.set_major_formatter(lambda lat, _: f"{abs(lat):g}°{'S' if lat < 0 else 'N'}")

@@ -24,6 +24,7 @@ SYNONYMS = {
 }
 MAX_CHAINS, MAX_LINKS = 2, 3
 MIN_REPORTS = 2  # of a link that leads beyond the forecast's own events
+USUAL = 0.2  # share of a cause's commonest link, from which one to another forecast event is preferred
 
 Graph = Mapping[str, Mapping[str, int]]
 
@@ -79,7 +80,8 @@ class Links:
                 onward = [e for e, n in self.effects[path[-1]].most_common() if e in own or n >= MIN_REPORTS]
                 if not (onward := [e for e in onward if e not in path and e not in told]):
                     break
-                path.append(min(onward, key=lambda effect: effect not in own))
+                counts = self.effects[path[-1]]
+                path.append(next((e for e in onward if e in own and counts[e] >= USUAL * counts[onward[0]]), onward[0]))
             if path[1:] and start not in told:
                 reports = [self.effects[a][b] for a, b in pairwise(path)]
                 chains.append(Chain(events=[own.get(step) or self.names[step] for step in path], reports=reports))
