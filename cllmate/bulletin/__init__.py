@@ -60,10 +60,13 @@ class Forecast(Settings):
     @property
     def verdict(self) -> str:
         level = f"extreme {' and '.join(self.extremes)} for this place" if self.extremes else self.level
-        words = f"raised risk, with {level}" if self.extremes and self.level == "raised risk" else level
+        return (f"raised risk, with {level}" if self.extremes and self.level == "raised risk" else level).capitalize()
+
+    @property
+    def odds(self) -> str:
         if self.risk is None:
-            return words
-        return f"{words} (a report is {self.risk:.{1 if self.risk > 0.1 else 2}f} times as likely as usual)"
+            return "This model gives no risk."
+        return f"A report is {self.risk:.{1 if self.risk > 0.1 else 2}f} times as likely as usual."
 
     @property
     def names(self) -> str:
@@ -74,7 +77,7 @@ class Forecast(Settings):
         return self.area.label() + (f", with weather for {self.coverage:.0%} of it" if self.coverage < 0.9 else "")
 
     def lines(self) -> list[str]:
-        lines = [self.verdict[0].upper() + self.verdict[1:]]
+        lines = [f"{self.verdict}. {self.odds}"]
         if self.level == "no raised risk":
             lines.append(f"If anything is reported: {self.names}")
         else:

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -34,7 +35,7 @@ NOTABLE = 4  # days
 class View(NamedTuple):
     bulletin: Bulletin
     reported: list[str] | None  # None if the events do not reach the day
-    maps: list[Image.Image]
+    maps: Iterator[Image.Image]  # drawn when they are taken, so that the words need not wait
     raster: Image.Image
     prompt: str
 
@@ -112,7 +113,7 @@ class Desk:
         return View(
             bulletin,
             sorted(here) if days and min(days) <= first.date <= max(days) else None,
-            [field_map(i, field, weather.grid, first.area if self.places else None) for i, field in enumerate(fields)],
+            (field_map(i, field, weather.grid, first.area if self.places else None) for i, field in enumerate(fields)),
             picture(manifest.processor(example.history)).resize((336, 336), Image.Resampling.NEAREST),
             "\n".join([talk.task, *["[the raster]"] * recipe.template.raster, talk.question]),
         )

@@ -2,7 +2,7 @@
 
 import html
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -77,9 +77,15 @@ def _forecast_tab(desk: Desk, page: gr.Blocks) -> None:
         )
         go = gr.Button("Forecast", variant="primary")
     with gr.Row():
-        notable = [gr.Button(", ".join(filter(None, [name, at, str(on)])), size="sm") for on, at, name in desk.notable]
+        notable = [
+            gr.Button(", ".join(filter(None, [name, at, str(on)])), size="sm", min_width=270)
+            for on, at, name in desk.notable
+        ]
     with gr.Row():
-        answer, evidence = gr.HTML(padding=False, elem_id="answer"), gr.HTML(padding=False, elem_id="evidence")
+        with gr.Column(min_width=300):
+            answer = gr.HTML(padding=False, elem_id="answer")
+        with gr.Column(min_width=300):
+            evidence = gr.HTML(padding=False, elem_id="evidence")
     with gr.Row():
         maps = [Picture(alt_text=title, min_width=280, elem_classes="cl-map") for title, _, _ in FIELDS]
     with gr.Row(equal_height=True):
@@ -90,14 +96,16 @@ def _forecast_tab(desk: Desk, page: gr.Blocks) -> None:
     notes = gr.HTML(padding=False)
     inputs, outputs = [day, place, upload], [answer, evidence, notes, raster, prompt, *maps]
 
-    def show(typed_day: str, typed_place: str, file: str | None) -> list[Any]:
+    def show(typed_day: str, typed_place: str, file: str | None) -> Iterator[list[Any]]:
         try:
             view = desk.view(typed_day, typed_place, file)
         except InputError as error:  # the maps stay, to choose another place on
-            return [parts.message(_without_folders(error, file or desk.weather)), "", "", None, "", *[gr.skip()] * 3]
+            yield [parts.message(_without_folders(error, file or desk.weather)), "", "", None, "", *[gr.skip()] * 3]
+            return
         cards = "<br>".join(map(parts.card, view.bulletin.forecasts))
         beside = parts.evidence(view.bulletin.forecasts[0], view.reported)
-        return [cards, beside, parts.notes(view.bulletin), view.raster, view.prompt, *view.maps]
+        yield [cards, beside, parts.notes(view.bulletin), view.raster, view.prompt, *[gr.skip()] * 3]
+        yield [*[gr.skip()] * 5, *view.maps]
 
     def clicked(selected: gr.SelectData) -> Any:
         point = point_at(selected.index, desk.forecaster.manifest.climate.grid)
@@ -117,7 +125,7 @@ def _forecast_tab(desk: Desk, page: gr.Blocks) -> None:
 def _graph_tab(graph: CausalGraph, tab: gr.Tab) -> None:
     event = gr.Dropdown([ALL_LINKS, *graph.walk()], value=ALL_LINKS, label="Event")
     with gr.Row():
-        drawn = Picture(alt_text="The causal graph", scale=2, elem_id="graph")
+        drawn = Picture(alt_text="The causal graph", height=620, scale=2, min_width=300, elem_id="graph")
         links = gr.Textbox(
             label="Times reported in training", lines=16, max_lines=28, interactive=False, autoscroll=False
         )
@@ -125,7 +133,7 @@ def _graph_tab(graph: CausalGraph, tab: gr.Tab) -> None:
     def show(name: str) -> tuple[Image.Image, str]:
         chosen = None if name == ALL_LINKS else name
         picture(graph, chosen).savefig(png := io.BytesIO(), format="png")
-        return Image.open(png), links_of(graph, chosen) if chosen else statistics(graph)
+        return Image.open(png).convert("RGB"), links_of(graph, chosen) if chosen else statistics(graph)
 
     gr.on([tab.select, event.change], show, event, [drawn, links], **PRIVATE)
 
