@@ -47,7 +47,7 @@ class Archive:
         return cls(entries, _scaled(cells, mean, span), mean, span, stride)
 
     def nearest(self, examples: Sequence[Example], count: int = 1, apart: int = 0) -> list[list[Entry]]:
-        """For each example, the entries of its lead with the most similar weather, at least `apart` days from it."""
+        """For each example, the most similar entries of its lead, on distinct days at least `apart` from its own."""
         leads, days = np.array([(entry.lead, entry.day.toordinal()) for entry in self.entries]).T
         found = []
         for batch in (examples[i : i + BATCH] for i in range(0, len(examples), BATCH)):
@@ -55,7 +55,9 @@ class Archive:
             squared = (now**2).sum(2)[..., None] + self._lengths[:, None] - 2 * now @ self.cells.transpose(0, 2, 1)
             for example, distances in zip(batch, np.sqrt(squared.clip(0)).sum(0), strict=True):
                 eligible = np.flatnonzero((leads == example.lead) & (abs(days - example.spot.day.toordinal()) >= apart))
-                found.append([self.entries[i] for i in eligible[distances[eligible].argsort(kind="stable")[:count]]])
+                ranked = eligible[distances[eligible].argsort(kind="stable")]
+                best_of_each_day = np.sort(np.unique(days[ranked], return_index=True)[1])
+                found.append([self.entries[i] for i in ranked[best_of_each_day[:count]]])
         return found
 
     @cached_property

@@ -66,7 +66,7 @@ class Forecast(Settings):
     def odds(self) -> str:
         if self.risk is None:
             return "This model gives no risk."
-        return f"A report is {self.risk:.{1 if self.risk > 0.1 else 2}f} times as likely as usual."
+        return f"A report is {self.risk:.{(self.risk < 10) + (self.risk < 0.1)}f} times as likely as usual."
 
     @property
     def names(self) -> str:

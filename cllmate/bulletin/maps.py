@@ -17,6 +17,7 @@ from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -49,9 +50,9 @@ def field_map(channel: int, field: Field, grid: Grid, area: Box | None) -> Image
     )
     _decorate(axes, _edges(grid))
     axes.set_title(title, size=12, color=INK)
-    figure.colorbar(shown, figure.add_axes((0.2, 0.08, 0.68, 0.03)), orientation="horizontal").ax.tick_params(
-        labelsize=9
-    )
+    ticks = [0, 5, 20, 50, 100, 200, 400] if channel == 2 else MaxNLocator(5)
+    bar = figure.colorbar(shown, figure.add_axes((0.2, 0.08, 0.68, 0.03)), orientation="horizontal", ticks=ticks)
+    bar.ax.tick_params(labelsize=9)
     if area:
         axes.add_patch(_rectangle(area, _edges(grid), fill=False, ec="#c2185b", lw=2, zorder=3))
     (canvas := FigureCanvasAgg(figure)).draw()

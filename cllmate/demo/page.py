@@ -31,7 +31,7 @@ ALL_LINKS = "(the commonest links)"
 Picture = partial(gr.Image, interactive=False, show_label=False, buttons=[], format="png", type="pil")
 # One forecast at a time uses all cores. The others wait their turn.
 QUEUED: dict[str, Any] = {"concurrency_id": "model", "concurrency_limit": 1}
-PRIVATE: dict[str, Any] = QUEUED | {"api_visibility": "private", "show_progress": "minimal"}
+PRIVATE: dict[str, Any] = QUEUED | {"api_visibility": "private", "show_progress": "minimal", "trigger_mode": "multiple"}
 
 
 def build(desk: Desk | None) -> gr.Blocks:
@@ -112,7 +112,9 @@ def _forecast_tab(desk: Desk, page: gr.Blocks) -> None:
         return point.label() if point else gr.skip()
 
     def then_show(trigger: Callable[..., Any], change: Callable[..., Any], changed: list[Any]) -> None:
-        trigger(change, None, changed, api_visibility="private").then(show, inputs, outputs, **PRIVATE)
+        trigger(change, None, changed, api_visibility="private", trigger_mode="multiple").then(
+            show, inputs, outputs, **PRIVATE
+        )
 
     gr.on([page.load, go.click, day.submit, place.submit, upload.clear], show, inputs, outputs, **PRIVATE)
     then_show(upload.upload, lambda: "", [day])
