@@ -116,6 +116,8 @@ def forecast(form: str | None, out: str | None, place: tuple[str, ...], places: 
     from cllmate.places import read_places
 
     suffix = Path(out or "").suffix.lower().lstrip(".")
+    if not form and suffix not in (*FORMATS, "txt", ""):
+        raise click.UsageError(f"--out {out}: end it in .txt, .{', .'.join(list(FORMATS)[1:])}, or give --format.")
     if (form := form or (suffix if suffix in FORMATS else "table")) == "png" and not out:
         raise click.UsageError("A picture needs --out FILE.")
     bulletin = cllmate.forecast(place=[*place, *(read_places(Path(places)) if places else [])], **arguments)

@@ -10,8 +10,10 @@ from pydantic import BeforeValidator
 
 from cllmate.errors import InputError
 
-TIME = r"(?:(?:T|,? +(?:at )?)\d{1,2}[:时]\d\d.*)?"
-YEAR_FIRST = re.compile(rf"(\d{{4}}) ?[-/.年] ?(\d\d?) ?[-/.月] ?(\d\d?) ?日?{TIME}|(\d{{4}})(\d\d)(\d\d)")
+TIME = r"(?:(?:T|,? +(?:at )?|(?<=日))\d{1,2}[:时]\d\d.*)?"
+YEAR_FIRST = re.compile(
+    rf"(\d{{4}}) ?[-/.年] ?(\d\d?) ?[-/.月] ?(\d\d?) ?日?{TIME}|(\d{{4}})(\d\d)(\d\d)(?:T?\d{{6}}Z?)?"
+)
 NUMERIC = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.](\d\d|\d{{4}}){TIME}")
 WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
 MONTHS = str.split("jan feb mar apr may jun jul aug sep oct nov dec")
@@ -27,8 +29,8 @@ def parse_day(value: object, orders: Collection[str] = ORDERS) -> date:
             return date(*(int(part) for part in match.groups() if part))
         except ValueError:
             raise ValueError(f"{text!r:.60} is not a day of the calendar") from None
-    if re.fullmatch(r"\d{13}", text):  # milliseconds, as pandas writes JSON
-        return datetime.fromtimestamp(int(text) / 1000, UTC).date()
+    if re.fullmatch(r"1[0-8]\d{8}(\d{3})?", text):  # seconds since 1970, or milliseconds as pandas writes JSON
+        return datetime.fromtimestamp(int(text[:10]), UTC).date()
     days = {day for order, day in _in_digits(text).items() if order in orders} or _in_words(text)
     if len(days) != 1:
         raise ValueError(f"{text!r:.60} is not a date with a certain day and month; write it as YYYY-MM-DD")

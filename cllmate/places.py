@@ -18,6 +18,7 @@ from cllmate.manifest import Place
 from cllmate.records import opened
 
 COORDINATES = re.compile(r"\(?([-+]?\d+\.?\d*)°? ?([ns]?)[,; ]+([-+]?\d+\.?\d*)°? ?([ew]?)\)?")
+HEADER = re.compile(r"(?i)((place|name|location|city|town|lat|lon|lng|latitude|longitude)s?\W*)+")
 SAME_PLACE_DEGREES = 1.0
 
 Typed = str | tuple[float, float]
@@ -34,6 +35,8 @@ def locate(place: Typed, known: Sequence[Place], region: Box | None = None) -> T
         typed = tidy(place) if isinstance(place, str) else "{:f},{:f}".format(*place)
     except (ValueError, TypeError, IndexError):
         raise InputError(f"--place {place!r:.60} is not a name or a pair of latitude and longitude.") from None
+    if (named := re.fullmatch(r"([^\d]+?)[\s,;\"]+([-+]?\d.*)", typed)) and COORDINATES.fullmatch(named[2]):
+        return Target(spelled(named[1]), locate(named[2], known).point)  # as a table has them: name, lat, lon
     if match := COORDINATES.fullmatch(typed):
         lat, lon = (
             -abs(float(n)) if side in ("s", "w") else float(n) for n, side in (match.group(1, 2), match.group(3, 4))
@@ -60,7 +63,7 @@ def read_places(file: Path) -> list[str]:
     """One on each line."""
     with opened(file, "Give a text file with a place on each line.") as lines:
         places = [place for line in lines if (place := line.strip(' \t\r\n",;'))]
-    if not (places := places[places[:1] in (["place"], ["Place"], ["lat,lon"]) :]):  # below a header
+    if not (places := places[any(map(HEADER.fullmatch, places[:1])) :]):  # below a header
         raise InputError(f"{file} names no place. Put one on each line.")
     return places
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 import unicodedata
 import zipfile
@@ -15,6 +16,8 @@ from typing import Any
 from cllmate.dates import ORDERS, in_doubt, orders_of
 from cllmate.errors import InputError
 from cllmate.records import MAX_BYTES, opened, read_records
+
+log = logging.getLogger(__name__)
 
 HEADER_WITHIN = 30  # rows, above which there may be a title and notes
 SEPARATORS = ",;\t|"
@@ -110,7 +113,9 @@ class Sheet:
             sheets = {name: rows for name, rows in _workbook(self.file).items() if rows}
             best = max((self._header(rows)[0] for rows in sheets.values()), default=0)
             for name, rows in sheets.items():  # a sheet for each year, but not one of notes
-                if self._header(rows)[0] >= min(best, 3):
+                if self._header(rows)[0] < min(best, 2):
+                    log.warning("%s: left out the sheet %r, which has no header like the others'", self.file, name)
+                else:
                     yield from self._below_header(enumerate(rows, 1), f"{name} row" if len(sheets) > 1 else "row")
         else:
             yield from self._csv_rows()
@@ -154,10 +159,14 @@ def _json_rows(file: Path, where: str, value: Any, is_row: bool) -> Iterator[tup
     if not isinstance(value, dict):
         raise InputError(f"{file}, {where}: {value!r:.60} is not a record. {ADVICE}")
     lists = [inner for inner in value.values() if isinstance(inner, list) and inner and isinstance(inner[0], dict)]
-    if is_row and not (lists and len(value) == 1):
+    if is_row and not (lists and (len(value) == 1 or "features" in value)):
         yield where, tuple(value), list(value.values())
         return
     for name, record in enumerate(chain(*lists), 1) if lists else value.items():
+        if isinstance(record, dict) and isinstance(record.get("properties"), dict):  # GeoJSON
+            shape = record.get("geometry") or {}
+            point = shape.get("coordinates", ()) if shape.get("type") == "Point" else ()
+            record = dict(zip(["lon", "lat"], point, strict=False)) | record["properties"]
         if isinstance(record, dict):
             yield f"record {name}", tuple(record), list(record.values())
 

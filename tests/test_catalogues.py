@@ -113,6 +113,16 @@ def test_a_column_of_dates_is_read_right_or_refused(days, spelling):
             assert len(orders_of(written)) > 1
 
 
+def test_geojson_and_linked_records_with_only_places_are_read(write):
+    point = (
+        '{"geometry": {"type": "Point", "coordinates": [2, 1]}, "properties": {"event": "fog", "date": "2020-02-01"}}'
+    )
+    geojson = write(f'{{"type": "FeatureCollection", "features": [{point}]}}', "events.geojson")
+    assert summary(read_events(geojson)) == [("fog", date(2020, 2, 1), None, 1, 2, 0)]
+    linked = write('{"id": 1, "event": "fog", "date": "2020-02-01", "place": "Hanoi", "causes": [1]}', "events.jsonl")
+    assert read_events(linked)[0].point.separation(PLACES["Hà Nội"]) < 0.1
+
+
 def test_rows_with_only_a_place_are_located_and_bad_rows_are_listed(write, out):
     rows = [
         "flood,2020-01-02,Đà Nẵng,,",
@@ -141,6 +151,9 @@ def test_rows_with_only_a_place_are_located_and_bad_rows_are_listed(write, out):
         ("Storm Surge Gloria", ["storm surge"]),
         ("Heavy Rain / Tropical System", ["heavy rain", "tropical system"]),
         ("storm damage", ["storm damage"]),
+        ("storm, lightning and heat", ["storm", "lightning", "heat"]),
+        ("Hurricane Ida flooding", ["hurricane flooding"]),
+        ("cyclone destruction", ["cyclone destruction"]),
         ("Ice jam/break-up", ["ice jam/break-up"]),
         ("0", []),
     ],
@@ -172,6 +185,9 @@ PLACES = {
     "Shanxi Province": (37.5, 112.3),
     "tỉnh Quảng Nam": (15.6, 108),
     "Hà Nội": (21, 105.8),
+    "Paris (Texas)": (33.7, -95.6),
+    "吉林省长春市朝阳区": (43.9, 125.3),
+    "Hong Kong, China": (22.3, 114.2),
     "Paris": (48.9, 2.3),
     "Paris, Texas": (33.7, -95.6),
     "QUEENS CO., NY": (40.7, -73.8),
@@ -182,7 +198,18 @@ PLACES = {
 
 
 def test_the_gazetteer_knows_places_as_people_write_them_and_invents_none():
-    found = locate_all([*PLACES, "Xyzzyton", "Xyzzyton, France", "southern China", "", "'; DROP TABLE names"])
+    found = locate_all(
+        [
+            *PLACES,
+            "Xyzzyton",
+            "Xyzzyton, France",
+            "southern China",
+            "Victoria, China",
+            "长江",
+            "",
+            "'; DROP TABLE names",
+        ]
+    )
     assert {name: place.point.separation(PLACES[name])[0] < 0.7 for name, place in found.items()} == dict.fromkeys(
         PLACES, True
     )

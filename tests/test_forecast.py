@@ -100,9 +100,12 @@ def test_the_whole_region_is_covered_and_drawn(trained, data, tmp_path):
 
 
 def test_a_list_of_places_comes_from_a_file(trained, data, tmp_path):
-    (tmp_path / "places.csv").write_text('Place\r\nMIDVALE\r\n\r\n"41,-156"\r\n', encoding="utf-8-sig")
+    (tmp_path / "places.csv").write_text(
+        'Name,Lat,Lon\r\nMIDVALE,,\r\n\r\n"41,-156"\r\nBuoy,31,-147', encoding="utf-8-sig"
+    )
     printed = command("forecast", trained, "--weather", data["weather"], "--places", tmp_path / "places.csv").stdout
     assert "Midvale" in printed
+    assert "Buoy  (28.5N 149.5W" in printed
     assert "41.00N 156.00W, near Northport" in printed
 
 

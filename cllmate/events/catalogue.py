@@ -24,10 +24,10 @@ log = logging.getLogger(__name__)
 
 COLUMNS = {
     "id": "id event_id disno no 编号",
-    "event": "event event_type hazard hazard_type disaster_type disaster phenomenon type category event_name "
-    "事件 事件类型 灾害类型 灾种",
+    "event": "event_type disaster_subtype disaster_type hazard_type event hazard disaster phenomenon type category "
+    "event_name 事件类型 灾害类型 灾种 事件 loại_thiên_tai",
     "date": "date begin_date start_date event_date began start from_date begin_date_time datetime time timestamp "
-    "日期 开始日期 时间",
+    "日期 开始日期 发生日期 发生时间 时间 ngày",
     "year": "start_year begin_year year 年",
     "month": "start_month begin_month month 月",
     "day": "start_day begin_day day 日",
@@ -37,9 +37,9 @@ COLUMNS = {
     "end_month": "end_month",
     "end_day": "end_day",
     "end_year_month": "end_yearmonth",
-    "place": "place location place_name city town locality 地点 城市",
+    "place": "place location place_name city town locality 地点 城市 địa_điểm",
     "county": "county district cz_name_str cz_name 区县",
-    "state": "state province state_abbr region 省份",
+    "state": "state province state_abbr 省份 tỉnh",
     "country": "country 国家",
     "lat": "lat latitude begin_lat start_lat 纬度",
     "lon": "lon longitude long lng begin_lon start_lon 经度",
@@ -91,7 +91,7 @@ def read_catalogue(
 
 def _require_columns(file: Path, given: Collection[str]) -> None:
     if not given:
-        raise InputError(f"{file} holds no events under a known header. docs/events.md lists the columns' names.")
+        raise InputError(f"{file} holds no events under a known header. Name its columns with --column OURS=THEIRS.")
     needs = {
         "event": ("event" in given, "--column event=NAME, or name all its events with --event"),
         "date": ("date" in given or "day" in given, "--column date=NAME"),
@@ -124,6 +124,8 @@ def _events(row: Row, id: str, orders: Collection[str], found: Mapping[str, Foun
 
 def _day(row: Row, prefix: str, orders: Collection[str]) -> date | None:
     whole, year, month, day, both = (row.get(prefix + name) for name in ("date", "year", "month", "day", "year_month"))
+    if prefix and str(whole).lower() in ("ongoing", "continuing", "present", "unknown"):
+        return None
     if both and day:
         return parse_day(f"{str(both)[:4]}-{str(both)[4:]}-{day}")
     if year and month and day and (not whole or re.fullmatch(r"[\d:]+", str(whole))):  # then that is a time of day
@@ -132,6 +134,9 @@ def _day(row: Row, prefix: str, orders: Collection[str]) -> date | None:
 
 
 def _place(row: Row) -> str:
+    if "noaa" in row and "county" in row:  # its Houston is the county, and some zones are named for a part of one
+        county = re.sub(r"(?i) (co\.|county\b|\(zone\)).*", "", str(row["county"]))
+        row = row | {"county": f"{county} County"}
     return ", ".join(dict.fromkeys(str(row[name]) for name in PLACES if name in row))
 
 

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import dropwhile
 from pathlib import Path
 
 from cllmate.errors import InputError
@@ -15,9 +16,10 @@ STORMS = str.split("storm cyclone depression typhoon hurricane surge")
 STORM_WORDS = [*STORMS, "tropical"]
 # What may follow such a word and is not a name.
 COMMON = re.compile(
-    r"(rain|monso|snow|ice|melt|dam|lev|surge|tid|flood|wind|gust|slide|mud|glaci|break|drain|water|runoff|system|forc"
+    r"(rain|monso|snow|ice|melt|dam(?!rey)|lev|surge|tid|flood|wind|gust|slide|mud|glaci|break|drain|water|runoff|system|forc"
     r"|warn|alert|watch|signal|land|season|remnant|wave|cloud|cell|activ|condition|weather|impact|debris|threat|track"
-    r"|form|outbreak|shelter|relat|(and|of|in|with|from)$)"
+    r"|form|outbreak|shelter|relat|death|injur|casualt|lightn|hail|heat|drought|\w+(tions?|ing|ages?|ments?)$"
+    r"|(and|of|in|with|from)$)"
 )
 NO_CAUSE = ("", "0", "unknown", "other", "see notes")
 
@@ -29,21 +31,21 @@ def kind_of(name: str) -> str:
         words[:2] = [(difflib.get_close_matches(word, STORM_WORDS, 1, 0.75) or [word])[0] for word in words[:2]]
     for i in reversed(range(len(words))):
         if (storm := words[i].removesuffix("s")) in STORMS and (storm != "surge" or "storm" in words):
-            own = next((j for j in range(i + 1, len(words)) if COMMON.match(words[j]) and words[j] != "damrey"), None)
-            if words[i + 1 :] and own != i + 1:
-                return " ".join([*words[:i], storm])
+            rest = list(dropwhile(lambda word: not COMMON.match(word), words[i + 1 :]))
+            # Without capitals, what follows a mere "storm" is seldom a name.
+            if len(rest) < len(words[i + 1 :]) and (name != name.lower() or storm != "storm" or "tropical" in words):
+                return " ".join([*words[:i], storm, *(rest if rest[:1] != ["and"] else [])])
             break
     return tidy(name)
 
 
 def causes_in(cell: str) -> list[str]:
     """The causes that a cell lists. In "Typhoons Damrey and Saola" the second part is only another storm's name."""
-    parts = [kind_of(part) for part in re.split(r"[,;/+&，、]|\band\b", cell, flags=re.IGNORECASE) if part.strip()]
     causes: list[str] = []
-    for part in parts:
-        stormy = causes and causes[-1].split()[-1].removesuffix("s") in STORMS
-        if not stormy or any(COMMON.match(word) or word in STORMS for word in part.split()):
-            causes.append(part)
+    for part in filter(None, map(str.strip, re.split(r"[,;/+&，、]|\band\b", cell, flags=re.IGNORECASE))):
+        after_a_cyclone = causes and re.search("typhoon|hurricane|cyclone|tropical", causes[-1])
+        if not (after_a_cyclone and re.fullmatch(r"[A-Z][a-z-]+", part) and not COMMON.match(part.lower())):
+            causes.append(kind_of(part))
     if any(re.match(r"(break|release|began)\b", cause) for cause in causes):  # one phrase, as "Ice jam/break-up" is
         causes = [tidy(re.sub(r", began .*", "", cell))]
     return [cause for cause in dict.fromkeys(causes) if cause not in NO_CAUSE]

@@ -13,7 +13,7 @@ from cllmate.events.catalogue import Rejected, read_catalogue
 from cllmate.events.names import merged, read_merges
 from cllmate.events.record import Event, event_lines, id_text
 from cllmate.files import PathLike, as_paths, write_text
-from cllmate.geocoding.services import OFFLINE
+from cllmate.geocoding.services import OFFLINE, locate_all
 from cllmate.geography import Box, region_option
 from cllmate.records import read_records, require_small, with_plain_keys
 from cllmate.sheets import ADVICE, Layout, Sheet, csv_text
@@ -74,6 +74,12 @@ def _read(
         keys = [{key.strip().lower() for key in record} for _, record in records if isinstance(record, dict)]
         linked = any(own & {"causes", "format", "coordinate"} for own in keys)
         if linked or all(own >= {"id", "event", "date", "lat", "lon"} and "cause" not in own for own in keys):
+            unplaced = [
+                r for _, r in records if isinstance(r, dict) and "lat" not in r and isinstance(r.get("place"), str)
+            ]
+            found = locate_all([record["place"] for record in unplaced], geocoder, region)
+            for record in unplaced:
+                record.update(found[record["place"]].point._asdict() if record["place"] in found else {})
             return _event_lines(file, records), []
     return read_catalogue(file, layout, event, geocoder, region)
 

@@ -15,14 +15,14 @@ from geopy.geocoders.base import Geocoder
 from numpy.typing import NDArray
 
 from cllmate.geocoding.index import Entry, index_file
-from cllmate.geocoding.spelling import HAN, Kind, key, readings, whole_of, words
-from cllmate.geography import Box, Point
+from cllmate.geocoding.spelling import HAN, NO_PLACE, Kind, key, names_in, readings, whole_of, words
+from cllmate.geography import Box
 
 # What a candidate gains, in powers of ten of its population.
 OWN_NAME, RIGHT_KIND, LITERAL, IN_REGION = 1.0, 1.5, 0.5, 2.0
-NEAR = 1.5  # degrees within which a place counts as part of a city or a county
+NEAR = 0.5  # degrees within which a place counts as part of a city or a county
 KNOWN_TOWN = 20_000  # people, from which an area is named for it
-MAX_PARTS, MAX_WORDS = 6, 8
+MAX_WORDS, LARGE = 8, 1_000_000  # the latter in people
 
 Scores = dict[Entry, float]
 
@@ -36,7 +36,7 @@ class Gazetteer(Geocoder):
     def geocode(self, query: str) -> Location | None:
         """`query` is a name, or several that contain each other, such as "Springfield, Illinois" or "广东省深圳市"."""
         with closing(sqlite3.connect(self._index)) as self._database:
-            parts = [scores for name in _names(query) for scores in self._split(name)]
+            parts = [scores for name in names_in(query) for scores in self._split(name)]
         if not (entry := _narrowest(parts)):
             return None
         return Location(entry.name, (entry.lat, entry.lon), entry._asdict())
@@ -47,15 +47,21 @@ class Gazetteer(Geocoder):
 
     def _split(self, name: str) -> list[Scores]:
         """The candidates for a name, or for the two names that it is made of, as "Guangdong Huizhou" is."""
+        if NO_PLACE.fullmatch(name.strip()):
+            return [{}]
         if scores := self._candidates(name):
             return [scores]
         if scores := self._candidates(text := whole_of(name)):  # but the middle of China is not its south
-            return [{} if max(scores, key=scores.__getitem__).kind == Kind.COUNTRY else scores]
+            return [{} if _best(scores).kind == Kind.COUNTRY else scores]
         pieces, glue = (list(text), "") if re.match(f"[{HAN}]", text) else (text.split(), " ")
         for i in range(1, min(len(pieces), MAX_WORDS)):
             halves = [self._candidates(glue.join(half)) for half in (pieces[:i], pieces[i:])]
             if all(halves) and any(_nested(a, b) or _nested(b, a) for a in halves[0] for b in halves[1]):
                 return halves
+            if (
+                not glue and i > 1 and halves[0] and _best(halves[0]).population >= LARGE
+            ):  # "广州" and an unknown district
+                return [{}, halves[0]]
         return [{}]
 
     def _candidates(self, name: str) -> Scores:
@@ -71,7 +77,11 @@ class Gazetteer(Geocoder):
             found = "SELECT own, places.* FROM names JOIN places ON id = place WHERE key = ?"
             for own, _, *row in self._database.execute(found, [spelling]):
                 entry = Entry(*row)
-                score = math.log10(entry.population + 100) + OWN_NAME * own + LITERAL * (not i)
+                score = (
+                    math.log10(entry.population + 100)
+                    + OWN_NAME * own
+                    + LITERAL * (not i) * (1 + 3 * (entry.kind == kind))
+                )
                 score += RIGHT_KIND * (entry.kind == kind) + (entry.kind == Kind.CITY) / 2  # "Beijing" is the city
                 yield entry, score + IN_REGION * bool(self.region and self.region.contains(entry.lat, entry.lon))
 
@@ -90,36 +100,33 @@ def _towns() -> tuple[list[str], NDArray[np.float64]]:
     return [name for name, _, _ in rows], np.array([point for _, *point in rows])
 
 
-def _names(query: str) -> list[str]:
-    """The names in a query, the narrowest first."""
-    spaced = re.sub(f"(?<=[{HAN}]{{2}})([省市县縣区區])(?=[{HAN}]{{2}})", r"\1,", query)
-    names = [name for name in re.split(r"[,，、;/]", spaced) if words(name)][:MAX_PARTS]
-    return names[::-1] if re.match(f"[{HAN}]", query.strip()) else names
-
-
 def _narrowest(parts: Sequence[Scores]) -> Entry | None:
-    """The place that most other parts contain. An unknown town is put in its county or state, never its country."""
+    """From the widest part inwards. A town not found in its county or state is put there, never in its country."""
+    known = [part for part in parts[::-1] if part]
+    within, lost = Scores(), len(parts) > 1 and not parts[0]
+    for part in sorted(known, key=lambda part: _best(part).kind > Kind.STATE):
+        inner = {
+            e: s + max(around) for e, s in part.items() if (around := [t for o, t in within.items() if _nested(e, o)])
+        }
+        outer = {e: s for e, s in within.items() if any(_nested(e, other) for other in part)}
+        if inner or outer:
+            within = inner or outer
+        elif not within or _best(part).kind == Kind.COUNTRY or _best(within).population < KNOWN_TOWN:
+            within = part  # the wider name is no area, or this one is a territory of its own
+        else:
+            lost = True
+    return None if not within or (lost and _best(within).kind == Kind.COUNTRY) else _best(within)
 
-    def merit(i: int, entry: Entry) -> tuple[int, float]:
-        around = [[s for other, s in part.items() if _nested(entry, other)] for j, part in enumerate(parts) if j != i]
-        return sum(map(bool, around)), parts[i][entry] + sum(max(scores, default=0) for scores in around) - 100 * i
 
-    merits = {(i, entry): merit(i, entry) for i, part in enumerate(parts) for entry in part}
-    if not merits:
-        return None
-    i, entry = max(merits, key=merits.__getitem__)
-    if not merits[i, entry][0]:  # namesakes elsewhere do not count, if a wider area is named
-        for j in range(i + 1, len(parts)):
-            if parts[j] and (wider := max(parts[j], key=parts[j].__getitem__)).kind < entry.kind:
-                i, entry = j, wider
-                break
-    return None if i and entry.kind == Kind.COUNTRY else entry
+def _best(scores: Scores) -> Entry:
+    return max(scores, key=scores.__getitem__)
 
 
 def _nested(inner: Entry, outer: Entry) -> bool:
-    if (inner.kind < outer.kind and outer.kind <= Kind.STATE) or inner.country != outer.country:
+    if inner.country != outer.country:
         return False
     if outer.kind <= Kind.STATE:
         return inner.kind > outer.kind and (outer.kind == Kind.COUNTRY or inner.state == outer.state)
-    close = Point(inner.lat, inner.lon).separation([outer.lat, outer.lon])[0] <= NEAR
-    return inner.kind >= Kind.COUNTY and bool(close)
+    same_county = inner.county and (inner.state, inner.county) == (outer.state, outer.county)
+    close = max(abs(inner.lat - outer.lat), abs(inner.lon - outer.lon)) <= NEAR
+    return inner.kind >= Kind.COUNTY and bool(same_county or close)

@@ -25,7 +25,10 @@ TITLES = {
     Kind.COUNTY: r"county|huyen|quan",
     Kind.CITY: r"(?:city|town) of|thanh pho|tp|thi xa",
 }
-PART_OF = r"the|(?:north|south)?(?:east|west)(?:ern)?|(?:north|south)(?:ern)?|central|downtown|greater|coastal|near|in"
+MAX_NAMES = 6  # in one query
+# Rivers and parts of China, which villages are named after.
+NO_PLACE = re.compile("(华[南北东中]|[东西]北|西南|江南|长江|黄河|珠江|淮河)(流域|地区)?")
+PART_OF = r"(?:north|south)?(?:east|west)(?:ern)?|(?:north|south)(?:ern)?|central|downtown|greater|coastal|near|in"
 
 
 def words(name: str) -> str:
@@ -33,7 +36,7 @@ def words(name: str) -> str:
     plain = re.sub(r"\(.*?\)|['’ʻ`.]", "", unicodedata.normalize("NFKC", name))
     if not plain.isascii():
         plain = re.sub(f"[^{HAN}]+", lambda other: anyascii(other[0]), plain)
-    return re.sub(r"^st ", "saint ", " ".join(re.findall(f"[a-z0-9{HAN}]+", plain.lower())))
+    return re.sub(r"^st ", "saint ", " ".join(re.findall(f"[a-z0-9{HAN}]+", plain.lower()))).removeprefix("the ")
 
 
 def key(text: str) -> str:
@@ -54,7 +57,14 @@ def readings(name: str) -> list[tuple[str, Kind | None]]:
             break
         if match := re.fullmatch(f"(?:{TITLES[kind]}) (.+)", text):
             found.setdefault(key(match[1]), kind)
-    return [(spelling, kind) for spelling, kind in found.items() if spelling]
+    return [(spelling, kind) for spelling, kind in found.items() if spelling and not spelling.isdigit()]
+
+
+def names_in(query: str) -> list[str]:
+    """The names in a query, the narrowest first."""
+    spaced = re.sub(f"(?<=[{HAN}]{{2}})([省市县縣区區])(?=[{HAN}]{{2}})", r"\1,", unicodedata.normalize("NFKC", query))
+    names = [name for name in re.split(r"[,、;/()]", spaced) if words(name)][:MAX_NAMES]
+    return names[::-1] if re.match(f"[{HAN}]", query.strip()) else names
 
 
 def whole_of(name: str) -> str:
