@@ -114,7 +114,7 @@ def _card(manifest: Manifest, source: Path, codec: Codec, config: dict[str, Any]
         manifest=manifest,
         recipe=recipe,
         config=config,
-        report=report,
+        report=report and report.model_copy(update={"missing": {}}),  # whose reasons may quote local paths
         bases={
             base: next((v for k, v in LICENCES.items() if base.startswith(k)), "see its own card")
             for base in recipe.model.sources

@@ -11,8 +11,10 @@ stamp="$(python -c 'import sys; print(sys.prefix)')/.cllmate-installed${EXTRAS:+
 wanted="$PWD $(cksum < pyproject.toml)"
 if [[ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]]; then
   echo "Installing CLLMate and its dependencies" >&2
-  # The releases that the tests and figures use, unless the environment already has a torch.
-  python -m pip show --quiet torch 2>/dev/null || python -m pip install --quiet ${TORCH:-torch==2.13.0} >&2
+  # The releases that the tests and figures use, unless an environment of the user's own already has a torch.
+  if ! python -m pip show --quiet torch 2>/dev/null || [[ -n "${TORCH:-}" && "${VIRTUAL_ENV:-}" -ef .venv ]]; then
+    python -m pip install --quiet ${TORCH:-torch==2.13.0} >&2
+  fi
   python -m pip install --quiet --editable ".${EXTRAS:-}" >&2
   echo "$wanted" > "$stamp"
 fi
