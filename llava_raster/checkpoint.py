@@ -1,5 +1,7 @@
 """A trained network on disk: a stock `llava` folder in safetensors, which needs no base model beside it."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import torch
@@ -10,7 +12,8 @@ from llava_raster.model import Network, training_dtype
 
 
 def save_network(network: Network, folder: Path) -> None:
-    network.llava.save_pretrained(folder)
+    with redirect_stdout(sys.stderr):  # it imports DeepSpeed if that is installed, which logs to stdout
+        network.llava.save_pretrained(folder)
     network.tokenizer.save_pretrained(folder)
 
 

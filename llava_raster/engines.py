@@ -4,6 +4,8 @@ Both give and take their state as whole tensors, so a checkpoint of one resumes 
 """
 
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +61,8 @@ class Zero:
     """DeepSpeed takes the module over for good: what it learned comes out through `get`."""
 
     def __init__(self, module: Module, groups: Groups, clip: float, bf16: bool, file: str, accumulation: int) -> None:
-        import deepspeed
+        with redirect_stdout(sys.stderr):  # where its logger then stays
+            import deepspeed
 
         self.tools = deepspeed.utils
         config = _without_auto(json.loads(Path(file).read_text(encoding="utf-8")))
