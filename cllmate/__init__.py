@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from cllmate.forecaster import Forecaster as Forecaster
     from cllmate.forecasting import forecast as forecast
     from cllmate.news.extraction import extract as extract
-    from cllmate.pipeline import build_graph as build_graph
-    from cllmate.pipeline import dry_run as dry_run
     from cllmate.pipeline import evaluate as evaluate
     from cllmate.pipeline import run as run
     from cllmate.pipeline import train as train
-    from cllmate.pipeline import write_dataset as write_dataset
+    from cllmate.previews import build_graph as build_graph
+    from cllmate.previews import dry_run as dry_run
+    from cllmate.previews import write_dataset as write_dataset
     from cllmate.weather.ingest import ingest as ingest
 
 # Loaded on first use, so that `cllmate --help` waits for neither xarray nor torch.
@@ -38,12 +38,12 @@ _HOMES = {
     "Forecaster": "forecaster",
     "forecast": "forecasting",
     "extract": "news.extraction",
-    "build_graph": "pipeline",
-    "dry_run": "pipeline",
+    "build_graph": "previews",
+    "dry_run": "previews",
     "evaluate": "pipeline",
     "run": "pipeline",
     "train": "pipeline",
-    "write_dataset": "pipeline",
+    "write_dataset": "previews",
     "ingest": "weather.ingest",
 }
 __all__ = ["cluster", *_HOMES]

@@ -1,27 +1,20 @@
 """The stages joined up: from an event file and weather to a model and its report."""
 
-import json
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from cllmate.conversations import write_conversations
 from cllmate.dataset import Dataset, load_dataset
 from cllmate.errors import InputError
 from cllmate.evaluation.predictions import PREDICTIONS, QUIET_PREDICTIONS, prediction_files
 from cllmate.evaluation.report import REPORT_HTML, REPORT_JSON, Report
-from cllmate.events.names import merged, read_merges
-from cllmate.events.readers import read_events
-from cllmate.files import PathLike, as_paths, exclusive, file_states, fingerprint, require_replaceable, write_text
-from cllmate.graph import CausalGraph
+from cllmate.files import PathLike, as_paths, file_states, fingerprint, write_text
 from cllmate.manifest import MANIFEST, Manifest
-from cllmate.periods import Period, in_graph, resolve
-from cllmate.recipes import Recipe, load_recipe
-from cllmate.sample import write_sample
+from cllmate.periods import Period
+from cllmate.recipes import Overrides, load_recipe
+from cllmate.runs import MODEL, WORK, run_folder, run_inputs
 from cllmate.tracking import tracking
 from cllmate.weather.climate import Climate
 from cllmate.weather.daily import open_weather
@@ -32,10 +25,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Overrides = Mapping[str, Any] | None
-MODEL, WORK, EXTRACTED = "model", ".cllmate", "extracted.jsonl"
-INPUTS = "inputs.json"  # where a run's events and weather lie, for the demo
-MAX_FAILED = 0.02  # share of articles without an answer, up to which a run goes on
 SCORED = (PREDICTIONS, QUIET_PREDICTIONS, REPORT_HTML, REPORT_JSON)
 
 
@@ -51,8 +40,8 @@ def run(
 ) -> Report:
     """Train a model into `out` and score it on the test period. A second call redoes only what has changed."""
     settings = load_recipe(recipe, overrides)
-    with _run_folder(out) as folder:
-        events, weather = _inputs(settings, events, news, weather, sample, folder)
+    with run_folder(out) as folder:
+        events, weather = run_inputs(settings, events, news, weather, sample, folder)
         inputs = (
             settings.model_dump(exclude={"runtime", "tracking"}),
             version("cllmate"),
@@ -94,29 +83,9 @@ def train(
     With `stage` 1 it stops after the causal graph and gives nothing. A later call goes on from there.
     """
     settings = load_recipe(recipe, overrides)
-    with _run_folder(out) as folder:
-        events, weather = _inputs(settings, events, news, weather, sample, folder)
+    with run_folder(out) as folder:
+        events, weather = run_inputs(settings, events, news, weather, sample, folder)
         return _train(load_dataset(settings, events, weather), weather, folder, stage)
-
-
-def dry_run(
-    recipe: PathLike = "small",
-    *,
-    events: PathLike | None = None,
-    weather: PathLike | None = None,
-    sample: bool = False,
-    overrides: Overrides = None,
-) -> str:
-    """Check the data, the models and the packages of a run, and say what it would take. No weights are fetched."""
-    settings = load_recipe(recipe, overrides)
-    with TemporaryDirectory() as scratch:
-        events, weather = data_files(events, weather, sample, Path(scratch))
-        dataset = load_dataset(settings, events, weather)
-        from cllmate.estimates import describe
-        from cllmate.stages import Curriculum, outline
-
-        network = outline(dataset.recipe)
-        return describe(Curriculum.of(dataset, weather), network)
 
 
 def evaluate(
@@ -164,107 +133,6 @@ def _by_name(paths: Sequence[Path]) -> dict[str, Path]:
     """Each path under the name of its folder or file, or under the whole path where two are named alike."""
     names = [path.resolve().name if path.is_dir() else path.stem for path in paths]
     return {name if names.count(name) == 1 else str(path): path for name, path in zip(names, paths, strict=True)}
-
-
-def write_dataset(
-    recipe: PathLike = "small",
-    *,
-    out: PathLike,
-    events: PathLike | None = None,
-    weather: PathLike | None = None,
-    sample: bool = False,
-    overrides: Overrides = None,
-) -> Dataset:
-    """Write the examples as LLaVA conversations and pictures into the folder `out`."""
-    with TemporaryDirectory() as scratch:
-        dataset = load_dataset(load_recipe(recipe, overrides), *data_files(events, weather, sample, Path(scratch)))
-    write_conversations(dataset, Path(out))
-    return dataset
-
-
-def build_graph(
-    recipe: PathLike = "small",
-    *,
-    events: PathLike | None = None,
-    weather: PathLike | None = None,
-    sample: bool = False,
-    overrides: Overrides = None,
-    training: bool = False,
-    merge: PathLike | None = None,
-    out: PathLike | None = None,
-    event: str | None = None,
-) -> CausalGraph:
-    """The causal graph of the `events`, with the names of the table `merge` merged.
-
-    With `training` or `weather` it is the part that stage 1 would learn. The folder `out` gets it as GraphML, as text
-    and as a picture (of `event`, if given), and a table of names that could be merged.
-    """
-    settings = load_recipe(recipe, overrides)
-    with TemporaryDirectory() as scratch:
-        if sample or weather or not events:
-            events, weather = data_files(events, weather, sample, Path(scratch))
-        chosen = read_events(events, settings.region)
-        if weather and (training or not sample):
-            chosen = load_dataset(settings, events, weather).graph_events
-        elif training:
-            chosen = [e for e in chosen if not settings.region or settings.region.contains(e.lat, e.lon)]
-            split = resolve(settings.split, [e.date for e in chosen])
-            if not (chosen := [e for e in chosen if in_graph(e.date, split)]):
-                raise InputError(f"{events} has no event on a training day. Set a later split.test_from.")
-    chosen = merged(chosen, read_merges(merge)) if merge else chosen
-    if out:
-        from cllmate.graph_views import write_views
-
-        write_views(chosen, Path(out), event)
-    return CausalGraph.from_events(chosen)
-
-
-@contextmanager
-def _run_folder(out: PathLike) -> Iterator[Path]:
-    folder = Path(out)
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Give --out a folder.")
-    require_replaceable(folder / MODEL, MANIFEST)  # now, not after an hour of training
-    with exclusive(folder / WORK / "run"):
-        yield folder
-
-
-def events_from(
-    news: PathLike | None, events: PathLike | None, weather: PathLike | None, recipe: Recipe, folder: Path
-) -> PathLike | None:
-    """The `events`, or those extracted from `news` into `folder`."""
-    if not news:
-        return events
-    if events or not weather:
-        raise InputError("Give --news with --weather, and without --events.")
-    from cllmate.news.extraction import extract
-
-    with open_weather(weather) as daily:
-        region = recipe.region or daily.grid.extent
-    funnel = extract(news, folder / EXTRACTED, region=region, **recipe.extraction.model_dump())
-    log.info("%s", funnel.table())
-    if funnel.failed > MAX_FAILED * funnel.articles:
-        raise InputError(f"The LLM gave no answer about {funnel.failed} articles. The same command tries them again.")
-    return folder / EXTRACTED
-
-
-def _inputs(
-    recipe: Recipe, events: PathLike | None, news: PathLike | None, weather: PathLike | None, sample: bool, folder: Path
-) -> tuple[PathLike, PathLike]:
-    events, weather = data_files(events_from(news, events, weather, recipe, folder), weather, sample, folder)
-    paths = {"events": str(Path(events).resolve()), "weather": str(Path(weather).resolve())}
-    write_text(folder / WORK / INPUTS, json.dumps(paths))
-    return events, weather
-
-
-def data_files(
-    events: PathLike | None, weather: PathLike | None, sample: bool, folder: Path
-) -> tuple[PathLike, PathLike]:
-    if sample and not events and not weather:
-        return write_sample(folder / "sample")
-    if events and weather and not sample:
-        return events, weather
-    raise InputError("Give either both --events and --weather, or --news and --weather, or --sample.")
 
 
 def _train(dataset: Dataset, weather: PathLike, folder: Path, last_stage: int = 2) -> "Forecaster | None":

@@ -7,6 +7,6 @@ out="${OUT:-runs/quickstart}"
 
 scores="$(cllmate run --sample --out "$out" "$@")"
 echo
-cllmate forecast "$out/model" --weather "$out/sample/weather.nc" --date 2022-08-22
+cllmate forecast "$out/model" --weather "$out/sample/weather.nc" --date 2022-08-22 --place Midvale
 echo
 echo "$scores"

@@ -23,8 +23,8 @@ from cllmate.forecaster import Forecaster
 from cllmate.forecasting import forecast
 from cllmate.geography import Point
 from cllmate.manifest import MANIFEST
-from cllmate.pipeline import INPUTS, MODEL, WORK
 from cllmate.places import spelled
+from cllmate.runs import INPUTS, MODEL, WORK
 from cllmate.weather.daily import open_weather
 from llava_raster.processor import channels, picture
 from llava_raster.template import ZERO_CELSIUS

@@ -9,8 +9,9 @@ from cllmate.evaluation.contest import MODEL, SHUFFLED, UNTUNED
 from cllmate.evaluation.paper import published
 from cllmate.evaluation.report import HEADLINE, METRICS, PRINTED_TEXT, TEXT, Report, Scores, grid, markdown
 from cllmate.files import PathLike, write_text
-from cllmate.pipeline import Overrides, data_files, evaluate, events_from, run
-from cllmate.recipes import load_recipe
+from cllmate.pipeline import evaluate, run
+from cllmate.recipes import Overrides, load_recipe
+from cllmate.runs import data_files, events_from
 
 log = logging.getLogger(__name__)
 

@@ -16,6 +16,8 @@ from llava_raster.processor import RasterStyle
 from llava_raster.settings import Alignment, Backbones, Runtime, Settings, Stage
 from llava_raster.template import Template
 
+Overrides = Mapping[str, Any] | None  # such as {"stage2.epochs": 1}
+
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 BUILT_IN = {file.stem: file for file in sorted(Path(__file__).parent.glob("*.toml"))}
 
@@ -122,8 +124,8 @@ class Recipe(Settings):
         return tomli_w.dumps(self.model_dump(exclude_none=True))
 
 
-def load_recipe(source: PathLike | Recipe = "small", overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """Read a built-in recipe or a TOML file, then apply `overrides` such as `{"stage2.epochs": 1}`."""
+def load_recipe(source: PathLike | Recipe = "small", overrides: Overrides = None) -> Recipe:
+    """Read a built-in recipe or a TOML file, then apply `overrides`."""
     table, name = (source.model_dump(), "of the model") if isinstance(source, Recipe) else (_read(source), source)
     for key, value in (overrides or {}).items():
         for part in reversed(key.split(".")):
