@@ -18,7 +18,7 @@ from cllmate.errors import InputError
 from cllmate.examples import Example
 from cllmate.geography import Point
 
-ARCHIVE, ARCHIVE_FORMAT = "archive.safetensors", "1"
+ARCHIVE, ARCHIVE_FORMAT = "archive.safetensors", 1
 KEPT_SIDE = 24  # cells a side, at most, in a model's archive
 BATCH = 256  # examples compared with the past at once
 
@@ -65,16 +65,9 @@ class Archive:
         return np.einsum("vpc,vpc->vp", self.cells, self.cells)
 
     def save(self, folder: Path) -> None:
-        facts = {
-            "format_version": ARCHIVE_FORMAT,
-            "stride": str(self.stride),
-            "entries": json.dumps(self.entries, default=str),
-        }
-        save_file(
-            {"cells": np.ascontiguousarray(self.cells, np.float16), "mean": self.mean, "span": self.span},
-            folder / ARCHIVE,
-            facts,
-        )
+        facts = json.dumps({"format": ARCHIVE_FORMAT, "stride": self.stride, "entries": self.entries}, default=str)
+        arrays = {"cells": np.ascontiguousarray(self.cells, np.float16), "mean": self.mean, "span": self.span}
+        save_file(arrays, folder / ARCHIVE, {"cllmate": facts})  # under one key, as several are saved in any order
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
@@ -83,15 +76,15 @@ class Archive:
             return None
         try:
             with safe_open(file, "np") as saved:
-                facts = saved.metadata()
+                facts = json.loads(saved.metadata()["cllmate"])
                 cells, mean, span = (saved.get_tensor(name).astype(float) for name in ("cells", "mean", "span"))
         except SafetensorError as error:
             raise InputError(f"{file} is damaged ({error}). Copy it again, or delete it.") from None
-        if facts["format_version"] != ARCHIVE_FORMAT:
+        if facts["format"] != ARCHIVE_FORMAT:
             raise InputError(f"{file} was written by a newer CLLMate. Upgrade to read it.")
-        rows = json.loads(facts["entries"])
+        rows = facts["entries"]
         entries = [Entry(date.fromisoformat(day), Point(*at), lead, tuple(events)) for day, at, lead, events in rows]
-        return cls(entries, cells, mean, span, int(facts["stride"]))
+        return cls(entries, cells, mean, span, facts["stride"])
 
 
 def _cells(examples: Sequence[Example], stride: int) -> NDArray[np.float64]:

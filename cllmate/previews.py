@@ -65,10 +65,13 @@ def build_graph(
 ) -> CausalGraph:
     """The causal graph of the `events`, with the names of the table `merge` merged.
 
-    With `training` or `weather` it is the part that stage 1 would learn. The folder `out` gets it as GraphML, as text
-    and as a picture (of `event`, if given), and a table of names that could be merged.
+    With `training`, `weather` or a split among the `overrides`, it is the part that stage 1 would learn.
+
+    The folder `out` gets it as GraphML, as text and as a picture (of `event`, if given), and a table of names that
+    could be merged.
     """
     settings = load_recipe(recipe, overrides)
+    training = training or any(key.startswith("split") for key in overrides or {})
     with TemporaryDirectory() as scratch:
         if sample or weather or not events:
             events, weather = data_files(events, weather, sample, Path(scratch))

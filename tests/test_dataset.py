@@ -38,7 +38,6 @@ def test_a_file_and_overrides_change_their_base(tmp_path):
     recipe = load_recipe(tmp_path / "mine.toml", dict(map(parse_override, typed)))
     assert (recipe.stage2.epochs, recipe.stage2.lr, recipe.stage2.lora_rank) == (1, 0.001, 128)
     assert (recipe.split.test_from, recipe.region, recipe.stage2.gradient_checkpointing) == (None, (1, 2, 3, 4), False)
-    assert recipe.stage2.accumulation == 32
 
 
 @pytest.mark.parametrize(

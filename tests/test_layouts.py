@@ -185,6 +185,15 @@ def test_rain_of_a_subset_of_hours_is_scaled_only_where_each_value_is_an_hour(tm
     assert_holds(land, daily(HOURS, every))
 
 
+@given(st.integers(0, 999), st.integers(0, 30), st.sampled_from([1, 3, 6]), st.booleans())
+def test_era5_and_era5_land_are_told_apart_wherever_a_file_starts(tmp_path_factory, seed, first, every, land):
+    hours, folder = hourly(days=6, seed=seed), tmp_path_factory.mktemp("starts")
+    written = (running_total(hours, 24) if land else hours)[["tp"]].isel(time=slice(first * every % 48, None, every))
+    expected = hours.tp[-24:].sum("time") if land else every * written.tp[-24 // every :].sum("time")
+    with open_weather(old_cds(written, folder / "rain.nc")) as weather:
+        np.testing.assert_allclose(next(weather.series("tp", weather.days[-1:])), 1000 * expected, atol=0.01)
+
+
 def test_rain_that_happens_to_grow_for_a_day_is_no_running_total(tmp_path, out):
     hours = HOURS.isel(time=slice(0, 25, 6)).copy(deep=True)
     hours.tp.values[:] = np.reshape([0, 1, 2, 3, 4], (5, 1, 1)) / 1000

@@ -89,7 +89,7 @@ def test_the_paper_recipe_runs_with_small_backbones(data, tiny, backbones, tmp_p
     (forecast,) = cllmate.forecast(tmp_path / "model", data["weather"]).forecasts
 
     assert report.scores["model"]["f1"].value > 10
-    assert (forecast.place, forecast.risk) == ("whole region", None)
+    assert (forecast.place, forecast.risk) == ("the whole region", None)
     assert forecast.events
 
 

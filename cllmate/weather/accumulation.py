@@ -95,7 +95,7 @@ def _observed(layers: Sequence[Layer]) -> list[Step]:
         with closing(summed([[run[stamp]] for a, b, run in batch for stamp in (a, b)])) as fields:
             for (a, b, _), before, after in zip(batch, fields, fields, strict=True):
                 steps.append(Step(a, b, bool((before > WET).any()), bool((after < before * 0.99 - NOISE).any())))
-                if steps[-1].fell and _shown(steps) == EVERY_STAMP:
+                if steps[-1].fell and not any(_fits(_within(restart, steps)) for restart in RESTARTS):
                     return steps
         if _shown(steps):
             break
@@ -105,7 +105,7 @@ def _observed(layers: Sequence[Layer]) -> list[Step]:
 def _shown(steps: Sequence[Step]) -> Restart | None:
     """The kind of total that the `steps` show, if they do."""
     possible = {restart: within for restart in RESTARTS if (within := _within(restart, steps)) and _fits(within)}
-    if any(step.fell for step in steps) and not possible:
+    if not possible and not _fits(_within(MIDNIGHT, steps)):
         return EVERY_STAMP
     for restart, within in possible.items():
         wet, tested = sum(step.wet for step in within), any(step.fell for step in steps)
