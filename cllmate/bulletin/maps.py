@@ -80,7 +80,12 @@ def risk_map(bulletin: Bulletin) -> bytes:
     figure = Figure(
         (width * columns, rows * (width / np.clip(_aspect(view), 0.9, 3) + 0.4) + 0.8), 110, layout="constrained"
     )
-    figure.suptitle(bulletin.weather, size=10, color=INK, wrap=True, parse_math=False)
+    cautions = [forecast.caution or "" for forecast in bulletin.forecasts]
+    shortest = min(cautions, key=len)
+    of_all = shortest if all(shortest in own for own in cautions) else ""
+    figure.suptitle(
+        f"{bulletin.weather} {of_all}\n{bulletin.notes[0]}", size=10, color=INK, wrap=True, parse_math=False
+    )
     for i, (day, forecasts) in enumerate(days.items(), 1):
         axes = figure.add_subplot(rows, columns, i, title=f"{day:%a} {day}", box_aspect=1 / _aspect(view))
         _decorate(axes, view)
