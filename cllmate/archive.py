@@ -66,7 +66,11 @@ class Archive:
 
     def save(self, folder: Path) -> None:
         facts = json.dumps({"format": ARCHIVE_FORMAT, "stride": self.stride, "entries": self.entries}, default=str)
-        arrays = {"cells": np.ascontiguousarray(self.cells, np.float16), "mean": self.mean, "span": self.span}
+        arrays: dict[str, NDArray] = {
+            "cells": np.ascontiguousarray(self.cells, np.float16),
+            "mean": self.mean,
+            "span": self.span,
+        }
         save_file(arrays, folder / ARCHIVE, {"cllmate": facts})  # under one key, as several are saved in any order
 
     @classmethod
