@@ -112,7 +112,15 @@ def tarred(store):
     return file
 
 
+def zipped_folders(hours, folder):
+    with zipfile.ZipFile(folder / "years.zip", "w") as archive:
+        for name, part in {"early": slice(24), "late": slice(24, None)}.items():
+            archive.write(old_cds(hours.isel(time=part), folder / f"{name}.nc"), f"{name}/data.nc")
+    return folder / "years.zip"
+
+
 LAYOUTS = {
+    "a zip of folders with one file name": zipped_folders,
     "a new CDS zip named .nc": lambda h, f: new_cds(h, f / "download.nc"),
     "old CDS": lambda h, f: old_cds(h, f / "era5.nc"),
     "two packings in reverse": lambda h, f: [

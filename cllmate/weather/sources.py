@@ -105,7 +105,7 @@ class Opener:
                 _unpack(path, kind, folder, file)
                 members = [member for member in _below(folder) if _kind(member) or member.suffix.lower() in SUFFIXES]
                 for member in members:
-                    yield from self._file(member, f"{file}[{member.name}]", depth + 1)
+                    yield from self._file(member, f"{file}[{member.relative_to(folder)}]", depth + 1)
                 if not members:
                     yield file, []
             case "grib":
