@@ -1,6 +1,7 @@
 """Event tables as their users save them, place names, and views of the graph."""
 
 import csv
+import json
 import time
 from collections import Counter
 from datetime import date, datetime
@@ -267,3 +268,10 @@ def test_the_graph_is_described_drawn_and_merged_by_a_table(write, tmp_path):
         "--event", "Landslide", "--merge", folder / "merges.csv"
     )
     assert "Try landslide" in graph("--event", "lanslide")
+
+
+def test_every_page_of_records_is_read(tmp_path):
+    pages = [[{"event": "flood", "date": f"2020-10-{day}", "lat": 16.5, "lon": 107.5}] for day in (17, 27)]
+    (tmp_path / "pages.json").write_text("\n".join(map(json.dumps, pages)))
+    convert_events([tmp_path / "pages.json"], out=tmp_path / "events.jsonl")
+    assert len((tmp_path / "events.jsonl").read_text().splitlines()) == 2

@@ -61,19 +61,19 @@ def read_catalogue(
     file: Path, layout: Layout, event: str | None = None, geocoder: str = OFFLINE, region: Box | None = None
 ) -> tuple[list[Event], list[Rejected]]:
     """The events of a table, each with those of its cause column. `event` names them all where no column does."""
-    rows = dict(Sheet(file, COLUMNS, layout).rows())
-    given = {name for row in rows.values() for name in row}
+    rows = list(Sheet(file, COLUMNS, layout).rows())
+    given = {name for _, row in rows for name in row}
     event = event or ("flood" if {"dartmouth", "cause"} <= given and "event" not in given else None)
     _require_columns(file, given | {"event"} if event else given)
 
-    dates = ((where, row[name]) for where, row in rows.items() for name in ("date", "end_date") if name in row)
+    dates = ((where, row[name]) for where, row in rows for name in ("date", "end_date") if name in row)
     orders = layout.orders(file, dates, usual="mdy" if {"noaa", "county"} <= given else None)
-    found = locate_all({_place(row) for row in rows.values() if not {"lat", "lon"} & set(row)}, geocoder, region)
-    ids = Counter(str(row.get("id")) for row in rows.values())
+    found = locate_all({_place(row) for _, row in rows if not {"lat", "lon"} & set(row)}, geocoder, region)
+    ids = Counter(str(row.get("id")) for _, row in rows)
     own_ids = "None" not in ids and len(ids) == len(rows)
 
     events, rejected = list[Event](), list[Rejected]()
-    for number, (where, row) in enumerate(rows.items(), 1):
+    for number, (where, row) in enumerate(rows, 1):
         try:
             named = {"event": event} | row if event else row
             events += _events(named, id_text(row["id"]) if own_ids else str(number), orders, found)
