@@ -17,6 +17,7 @@ from safetensors.numpy import save_file
 from cllmate.errors import InputError
 from cllmate.examples import Example
 from cllmate.geography import Point
+from llava_raster.processor import extent
 
 ARCHIVE, ARCHIVE_FORMAT = "archive.safetensors", 1
 KEPT_SIDE = 24  # cells a side, at most, in a model's archive
@@ -33,7 +34,7 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class Archive:
     entries: list[Entry]
-    cells: NDArray[np.floating]  # (4, entries, cells) of each one's latest day, from `mean` in units of `span`
+    cells: NDArray[np.float32]  # (4, entries, cells) of each one's latest day, from `mean` in units of `span`
     mean: NDArray[np.float64]  # (4, 1, 1)
     span: NDArray[np.float64]
     stride: int  # between the rows and columns that are kept
@@ -41,28 +42,29 @@ class Archive:
     @classmethod
     def of(cls, past: Sequence[Example], compact: bool = False) -> Self:
         stride = math.ceil(max(past[0].fields.shape[1:]) / KEPT_SIDE) if compact else 1
-        cells, axes = _cells(past, stride), {"axis": (1, 2), "keepdims": True}
-        mean, span = np.nanmean(cells, **axes), np.nanmax(cells, **axes) - np.nanmin(cells, **axes)  # type: ignore[call-overload]
+        low, high, mean = (own[:, None, None] for own in extent(e.fields[:4, ::stride, ::stride] for e in past))
         entries = [Entry(e.spot.day, e.spot.centre, e.lead, e.events) for e in past]
-        return cls(entries, _scaled(cells, mean, span), mean, span, stride)
+        return cls(entries, _cells(past, stride, mean, high - low), mean, high - low, stride)
 
     def nearest(self, examples: Sequence[Example], count: int = 1, apart: int = 0) -> list[list[Entry]]:
         """For each example, the most similar entries of its lead, on distinct days at least `apart` from its own."""
         leads, days = np.array([(entry.lead, entry.day.toordinal()) for entry in self.entries]).T
-        found = []
+        found: list[list[Entry]] = []
         for batch in (examples[i : i + BATCH] for i in range(0, len(examples), BATCH)):
-            now = _scaled(_cells(batch, self.stride), self.mean, self.span)
-            squared = (now**2).sum(2)[..., None] + self._lengths[:, None] - 2 * now @ self.cells.transpose(0, 2, 1)
+            now = _cells(batch, self.stride, self.mean, self.span)
+            squared = np.vecdot(now, now)[..., None] + self._lengths[:, None] - 2 * (now @ self.cells.mT)
             for example, distances in zip(batch, np.sqrt(squared.clip(0)).sum(0), strict=True):
                 eligible = np.flatnonzero((leads == example.lead) & (abs(days - example.spot.day.toordinal()) >= apart))
-                ranked = eligible[distances[eligible].argsort(kind="stable")]
-                best_of_each_day = np.sort(np.unique(days[ranked], return_index=True)[1])
-                found.append([self.entries[i] for i in ranked[best_of_each_day[:count]]])
+                found.append([])
+                while eligible.size and len(found[-1]) < count:
+                    best = eligible[distances[eligible].argmin()]
+                    found[-1].append(self.entries[best])
+                    eligible = eligible[days[eligible] != days[best]]
         return found
 
     @cached_property
-    def _lengths(self) -> NDArray[np.float64]:
-        return np.einsum("vpc,vpc->vp", self.cells, self.cells)
+    def _lengths(self) -> NDArray[np.float32]:
+        return np.vecdot(self.cells, self.cells)
 
     def save(self, folder: Path) -> None:
         facts = json.dumps({"format": ARCHIVE_FORMAT, "stride": self.stride, "entries": self.entries}, default=str)
@@ -81,21 +83,21 @@ class Archive:
         try:
             with safe_open(file, "np") as saved:
                 facts = json.loads(saved.metadata()["cllmate"])
-                cells, mean, span = (saved.get_tensor(name).astype(float) for name in ("cells", "mean", "span"))
+                cells, mean, span = map(saved.get_tensor, ("cells", "mean", "span"))
         except SafetensorError as error:
             raise InputError(f"{file} is damaged ({error}). Copy it again, or delete it.") from None
         if facts["format"] != ARCHIVE_FORMAT:
             raise InputError(f"{file} was written by a newer CLLMate. Upgrade to read it.")
         rows = facts["entries"]
         entries = [Entry(date.fromisoformat(day), Point(*at), lead, tuple(events)) for day, at, lead, events in rows]
-        return cls(entries, cells, mean, span, facts["stride"])
+        return cls(entries, cells.astype(np.float32), mean, span, facts["stride"])
 
 
-def _cells(examples: Sequence[Example], stride: int) -> NDArray[np.float64]:
-    return np.stack([e.fields[:4, ::stride, ::stride].reshape(4, -1) for e in examples], axis=1, dtype=float)
-
-
-def _scaled(cells: NDArray[np.float64], mean: NDArray[np.float64], span: NDArray[np.float64]) -> NDArray[np.float64]:
-    cells -= mean
-    cells /= np.where(span, span, 1)
-    return np.nan_to_num(cells, copy=False)  # missing cells take the mean
+def _cells(examples: Sequence[Example], stride: int, mean: NDArray, span: NDArray) -> NDArray[np.float32]:
+    """Filled an example at a time, since years of a large grid take gigabytes."""
+    cells = np.empty((4, len(examples), *examples[0].fields[0, ::stride, ::stride].shape), np.float32)
+    origin, unit = mean.astype(np.float32), np.where(span, span, 1).astype(np.float32)
+    for example, own in zip(examples, cells.swapaxes(0, 1), strict=True):
+        np.divide(example.fields[:4, ::stride, ::stride] - origin, unit, out=own)
+        np.copyto(own, 0, where=np.isnan(own))  # missing cells take the mean
+    return cells.reshape(4, len(examples), -1)

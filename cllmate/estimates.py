@@ -52,7 +52,7 @@ def _stage(network: Network, stage: Stage, lessons: Sequence[Lesson], zero: dict
         pack([lesson.tokens for lesson in lessons[i : i + size]], network.raster_token)["row"]
         for i in range(0, len(lessons), size)
     ]
-    tokens = [row["input_ids"].numel() for row in rows]
+    tokens = [row["tokens"].numel() for row in rows]
     with torch.device("meta"):
         adapted = Adapted(network.llava, stage)
     trained = sum(parameter.numel() for group in adapted.groups for parameter in group["params"])
@@ -69,7 +69,7 @@ def _stage(network: Network, stage: Stage, lessons: Sequence[Lesson], zero: dict
         if stage.gradient_checkpointing
         else text.num_hidden_layers * layer
     )
-    logits = 3 * 4 * text.vocab_size * max(len(row["logits_to_keep"]) for row in rows)
+    logits = 3 * 4 * text.vocab_size * max(len(row["read_at"]) for row in rows)
     memory = frozen + trained * state + max(tokens) * kept * width + logits
 
     summary = adapted.summary

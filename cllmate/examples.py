@@ -63,7 +63,8 @@ def prompt_of(example: Example, recipe: Recipe) -> Conversation:
     if recipe.template.prompt == "full":
         where = area_of(centre, recipe).label()
     else:  # no finer than a window, since a month and an exact place would single out one past event
-        where = centre.snap(recipe.examples.window).label(0, "")
+        assert recipe.region
+        where = recipe.region.square_of(centre, recipe.examples.window)
     return recipe.template.ask(example.spot.day, where, example.fields, example.lead)
 
 

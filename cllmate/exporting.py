@@ -12,6 +12,7 @@ from transformers import AutoTokenizer, CLIPImageProcessorPil, GenerationConfig,
 from cllmate.errors import InputError
 from cllmate.evaluation.report import REPORT_JSON, Report
 from cllmate.files import PathLike, replacing_folder
+from cllmate.geography import Point
 from cllmate.hub import model_folder
 from cllmate.hub import push as upload
 from cllmate.manifest import MANIFEST, Manifest
@@ -30,7 +31,7 @@ LICENCES = {
     "meta-llama/Meta-Llama-3-": "the Meta Llama 3 Community License (see its terms on names). Built with Meta Llama 3",
 }
 EXAMPLES = {
-    "compact": "July 30N115E warm gentle pouring",
+    "compact": "July D K warm gentle pouring",
     "full": "Date: 2021-07-20. Area: 16.5N 65.5E to 55.5N 137.0E.\n"
     "Temperature (C): max 36.1, min -2.4, mean 21.7.\nWind speed (m/s): max 17.9, min 0.0, mean 3.2.\n"
     "Precipitation (mm): max 201.5, min 0.0, mean 3.9.",
@@ -69,7 +70,7 @@ def export(model: PathLike, out: PathLike, push: str | None = None, public: bool
             ),
             MANIFEST: shared.model_dump_json(indent=1),
             "recipe.toml": shared.recipe.to_toml(),
-            "README.md": _card(shared, source, codec, config, push or folder.resolve().name),
+            "README.md": _card(shared, source, codec, push or folder.resolve().name),
             MARKER: "".join(f"{large} filter=lfs diff=lfs merge=lfs -text\n" for large in LARGE_FILES),
         }
         for name, text in files.items():
@@ -94,8 +95,9 @@ def _processor(tokenizer: Any, config: dict[str, Any]) -> LlavaProcessor:
     )
 
 
-def _card(manifest: Manifest, source: Path, codec: Codec, config: dict[str, Any], name: str) -> str:
+def _card(manifest: Manifest, source: Path, codec: Codec, name: str) -> str:
     recipe, template = manifest.recipe, manifest.recipe.template
+    assert recipe.region
     scored = source.parent / REPORT_JSON
     report = Report.model_validate_json(scored.read_bytes()) if scored.exists() and source.name == "model" else None
     if report and report.threshold not in (None, manifest.calibration.threshold):
@@ -103,17 +105,18 @@ def _card(manifest: Manifest, source: Path, codec: Codec, config: dict[str, Any]
 
     question = EXAMPLES[template.prompt]
     if not template.context:
-        question = question.partition("\n")[0] if template.prompt == "full" else " ".join(question.split()[:2])
+        question = question.partition("\n")[0] if template.prompt == "full" else " ".join(question.split()[:3])
     talk = Conversation(
         FULL_TASK if template.prompt == "full" else COMPACT_TASK, question, 1 if recipe.examples.quiet else None
     )
     encoded = codec.encode(talk, template.raster)
     text = Path(__file__).with_name("model_card.md").read_text(encoding="utf-8")
-    return jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined).render(
+    return jinja2.Template(
+        text, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+    ).render(
         name=name,
         manifest=manifest,
         recipe=recipe,
-        config=config,
         report=report and report.model_copy(update={"missing": {}}),  # whose reasons may quote local paths
         bases={
             base: next((v for k, v in LICENCES.items() if base.startswith(k)), "see its own card")
@@ -122,5 +125,6 @@ def _card(manifest: Manifest, source: Path, codec: Codec, config: dict[str, Any]
         on_the_hub=list(filter(HUB_ID.fullmatch, recipe.model.sources)),
         prompt=codec.tokenizer.decode(encoded.prompt + encoded.bridge),
         raster=RASTER,
+        corner=Point(*recipe.region[:2]).snap(recipe.examples.window),
         grades={"temperature (C)": WARMTH, "wind speed (m/s)": WIND, "rain (mm/day)": RAIN},
     )

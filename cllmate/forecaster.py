@@ -26,6 +26,7 @@ from cllmate.weather.climate import Climate
 from llava_raster import ranks
 from llava_raster.checkpoint import load_network, save_network
 from llava_raster.decoding import Decoder
+from llava_raster.forward import TreeLlava
 from llava_raster.loop import Track
 from llava_raster.model import Network
 from llava_raster.settings import Runtime
@@ -53,6 +54,10 @@ class Forecaster:
     def archive(self) -> Archive | None:
         return Archive.load(self.folder)
 
+    @cached_property
+    def _llava(self) -> TreeLlava:
+        return TreeLlava(self.network)
+
     def predict(self, examples: Sequence[Example]) -> list[Prediction]:
         return list(map(self.manifest.calibration, self.replies(examples)))
 
@@ -67,7 +72,7 @@ class Forecaster:
         """What the network says of each example's weather, before calibration. The ranks share the work."""
         if ranks.count() == 1:
             return self._replies(examples, names)
-        return ranks.everywhere(_shared_replies, self.manifest, self.folder, examples, names, network=self.network)
+        return ranks.everywhere(_shared_replies, self.manifest, self.folder, examples, names, forecaster=self)
 
     def _replies(self, examples: Sequence[Example], names: bool) -> list[Reply]:
         manifest, recipe = self.manifest, self.manifest.recipe
@@ -79,7 +84,7 @@ class Forecaster:
         replies = []
         for i in tqdm(range(0, len(examples), size), "forecasting", unit="batch", delay=2, mininterval=2):
             rasters = [manifest.processor(e.history) for e in examples[i : i + size] if recipe.template.raster]
-            decoder = Decoder(self.network, codec, prompts[i : i + size], rasters, verdict=bool(recipe.examples.quiet))
+            decoder = Decoder(self._llava, codec, prompts[i : i + size], rasters, verdict=bool(recipe.examples.quiet))
             if not names:
                 replies += [Reply(odds, []) for odds in decoder.odds]
             elif recipe.template.answer == "list":
@@ -90,10 +95,10 @@ class Forecaster:
 
 
 def _shared_replies(
-    manifest: Manifest, folder: Path, examples: Sequence[Example], names: bool, network: Network | None = None
+    manifest: Manifest, folder: Path, examples: Sequence[Example], names: bool, forecaster: Forecaster | None = None
 ) -> list[Reply]:
     share = math.ceil(len(examples) / ranks.count())
-    forecaster = Forecaster(manifest, network or _load_network(folder), folder)
+    forecaster = forecaster or Forecaster(manifest, _load_network(folder), folder)
     own = forecaster._replies(examples[ranks.rank() * share :][:share], names)
     return [reply for replies in ranks.gather(own) for reply in replies]
 

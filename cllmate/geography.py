@@ -25,9 +25,9 @@ class Point(NamedTuple):
         """One spelling for each point, so that equal places compare equal."""
         return cls(round(lat, 6), round(wrap(lon), 6))
 
-    def label(self, digits: int = 2, separator: str = " ") -> str:
+    def label(self, digits: int = 2) -> str:
         lat, lon = f"{abs(self.lat):.{digits}f}", f"{abs(self.lon):.{digits}f}"
-        return f"{lat}{'S' if self.lat < 0 else 'N'}{separator}{lon}{'W' if self.lon < 0 else 'E'}"
+        return f"{lat}{'S' if self.lat < 0 else 'N'} {lon}{'W' if self.lon < 0 else 'E'}"
 
     def snap(self, spacing: float) -> Self:
         """The nearest point of a lattice."""
@@ -74,8 +74,21 @@ class Box(NamedTuple):
         within_latitudes = (self.south - TOLERANCE <= lat) & (lat <= self.north + TOLERANCE)
         return within_latitudes & ((lon - self.west + TOLERANCE) % 360 <= self.width + 2 * TOLERANCE)
 
+    def square_of(self, point: Point, spacing: float) -> str:
+        """The lattice point nearest to `point` as a map's index has it: "A A" in the south-west, "B A" north of it."""
+        east = self.west + self.width / 2 + wrap(point.lon - self.centre.lon)
+        steps = (
+            round(to / spacing) - round(start / spacing) for start, to in ((self.south, point.lat), (self.west, east))
+        )
+        return " ".join(_letters(max(0, step)) for step in steps)
+
     def label(self) -> str:
         return f"{Point.at(self.south, self.west).label(1)} to {Point.at(self.north, self.east).label(1)}"
+
+
+def _letters(number: int) -> str:
+    """A to Z, then AA and on, as a spreadsheet names its columns."""
+    return (_letters(number // 26 - 1) if number >= 26 else "") + chr(ord("A") + number % 26)
 
 
 def region_option(value: Any) -> Box | None:

@@ -68,8 +68,10 @@ def picture(graph: CausalGraph, event: str | None = None) -> "Figure":
     name, drawn = event and known_name(graph, event), nx.DiGraph()
     for (cause, effect), count in _links(graph).most_common():
         loops = cause == effect or (cause in drawn and effect in drawn and nx.has_path(drawn, effect, cause))
-        if drawn.number_of_edges() < LINKS_DRAWN and not loops and name in (None, cause, effect):
+        if not loops and name in (None, cause, effect):
             drawn.add_edge(cause, effect, reports=count)
+        if drawn.number_of_edges() == LINKS_DRAWN:
+            break
     places = _columns(drawn)
     columns = max((x for x, _ in places.values()), default=0) + 1
     tallest = max(Counter(x for x, _ in places.values()).values(), default=1)

@@ -143,8 +143,9 @@ def _train(dataset: Dataset, weather: PathLike, folder: Path, last_stage: int = 
     recipe = dataset.recipe
     assert recipe.region and recipe.split.test_from
     outline(recipe)
-    with open_weather(weather) as daily:
-        climate = Climate.of(daily, recipe.region, recipe.split.test_from)
+    if last_stage == 2:
+        with open_weather(weather) as daily:
+            climate = Climate.of(daily, recipe.region, recipe.split.test_from)
     with tracking(recipe, folder) as track:
         network = train_network(Curriculum.of(dataset, weather, last_stage), folder / WORK, track)
         if last_stage == 1:

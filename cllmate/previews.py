@@ -75,10 +75,13 @@ def build_graph(
     with TemporaryDirectory() as scratch:
         if sample or weather or not events:
             events, weather = data_files(events, weather, sample, Path(scratch))
-        chosen = read_events(events, settings.region)
-        if weather and (training or not sample):
-            chosen = load_dataset(settings, events, weather).graph_events
-        elif training:
+        by_weather = weather if training or not sample else None
+        chosen = (
+            load_dataset(settings, events, by_weather).graph_events
+            if by_weather
+            else read_events(events, settings.region)
+        )
+        if training and not by_weather:
             chosen = [e for e in chosen if not settings.region or settings.region.contains(e.lat, e.lon)]
             split = resolve(settings.split, [e.date for e in chosen])
             if not (chosen := [e for e in chosen if in_graph(e.date, split)]):

@@ -2,12 +2,13 @@
 
 import json
 import logging
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from cllmate.errors import InputError
-from cllmate.files import PathLike, exclusive, require_replaceable, write_text
+from cllmate.files import PathLike, exclusive, replacing_file, require_replaceable, write_text
 from cllmate.manifest import MANIFEST
 from cllmate.recipes import Recipe
 from cllmate.sample import write_sample
@@ -28,6 +29,14 @@ def run_folder(out: PathLike) -> Iterator[Path]:
     require_replaceable(folder / MODEL, MANIFEST)  # now, not after an hour of training
     with exclusive(folder / WORK / "run"):
         yield folder
+
+
+def lend_stages(source: Path, folder: Path) -> None:
+    """Give a new run the early stages of another. It uses those whose inputs are its own, and trains the rest."""
+    if not (folder / WORK).exists():
+        for weights in [file for name in ("stage1", "alignment") for file in source.glob(f"{WORK}/*/{name}/*")]:
+            with replacing_file(folder / weights.relative_to(source)) as draft:
+                shutil.copyfile(weights, draft)
 
 
 def run_inputs(

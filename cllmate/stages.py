@@ -6,7 +6,7 @@ import logging
 import math
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -127,7 +127,8 @@ def _stages(curriculum: Curriculum, network: Network, work: Path) -> Iterator[tu
     else:
         log.info("stage1: skipped, as %s", "it has no epochs" if graph else "the events have no causal links")
 
-    between = fingerprint(vision, recipe.alignment, _digest(curriculum.aligned))
+    unasked = [(example, replace(talk, task="", question="")) for example, talk in curriculum.aligned]
+    between = fingerprint(vision, recipe.alignment, _digest(unasked))  # the probe reads no prompt
     if labelled := [(partial(curriculum.processor, example.history), talk) for example, talk in curriculum.aligned]:
         yield partial(align, network, recipe.alignment, labelled), work / between / "alignment"
 

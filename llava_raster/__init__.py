@@ -9,6 +9,7 @@ Data flows through the modules in this order:
     attention   each branch of that tree attends to its ancestors
     tower       a pretrained vision model, refitted to rasters (timm_tower for timm's)
     model       tower, projector and LLM, as transformers' stock Llava
+    forward     its pass over one row, built from kernels
     alignment   a head start for the tower and the projector
     training    a stage's loss and schedule, with lora
     loop        steps, checkpoints and resuming, on one of the engines and any number of ranks

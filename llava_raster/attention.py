@@ -1,8 +1,9 @@
 """Attention over a prefix tree, at a cost per branch rather than per row.
 
 A segment is a run of tokens with one parent. It attends to its ancestors' keys and, causally, to its own. Short
-neighbouring segments form a block under one small mask, a long segment is a block by itself, and blocks of like shape
-go through one batched SDPA call. So the cost grows with the number of branches, not with its square.
+neighbouring segments form a block under one small mask, a long segment is cut into blocks that each stop at their last
+key, and blocks of like shape go through one batched call. So the cost grows with the number of branches, not with its
+square.
 
 flash-attn's variable-length kernel needs no blocks: each segment is one of its sequences, with its whole path as keys.
 """
@@ -14,21 +15,27 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
 from itertools import accumulate
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from transformers import AttentionInterface
+
+from llava_raster.kernels import Rows, masked_attention
 
 log = logging.getLogger(__name__)
 
-TREE_ATTENTION, VARLEN_ATTENTION = "prefix_tree", "prefix_tree_varlen"
 # Queries times keys up to which segments share a block. Below it, gathering keys again costs more than masking them.
 BLOCK_AREA = 4096
+MAX_QUERIES = 128  # of a block
+KEY_STEP = 64  # blocks are batched if their numbers of keys round up to the same multiple of this
+VECTOR = 16  # keys are padded to a multiple of this, which softmax needs for speed
 
 # Where in the row each token lies, from the root of the tree down to one node.
 Path = tuple[int, ...]
+# The new tokens' queries, and all tokens' keys and values -> an output for each query. All are (tokens, heads, width).
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class Segment(NamedTuple):
@@ -36,127 +43,115 @@ class Segment(NamedTuple):
     length: int  # how many of the path's last tokens are its own
 
 
-class Group(TypedDict):
-    queries: Tensor  # (blocks, most queries), indices into the new tokens
-    keys: Tensor  # (blocks, most keys), indices into the cached and the new tokens
-    visible: Tensor  # (blocks, 1, most queries, most keys)
+@dataclass(frozen=True)
+class Layout:
+    segments: Sequence[Segment]  # of a row, in its order
+    cached: int  # tokens of earlier rows
 
 
-class Spans(TypedDict):
-    keys: Tensor  # each segment's path in turn, as indices into the cached and the new tokens
-    query_starts: Tensor  # (segments + 1,) int32
-    key_starts: Tensor
-    most_queries: int  # of one segment
-    most_keys: int
+class Group(NamedTuple):
+    """Blocks padded to one shape. Queries and keys are positions in the tree."""
 
-
-class Layout(TypedDict):
-    spans: Spans
-    groups: list[Group]
-    order: Tensor  # (new tokens,), where each token's output lies among those of all groups
+    queries: NDArray[np.int64]  # (blocks, most queries), -1 for padding
+    keys: NDArray[np.int64]  # (blocks, most keys)
+    visible: NDArray[np.bool_]  # (blocks, most queries, most keys)
 
 
 @dataclass
 class Block:
-    """Segments that attend under one mask. Queries and keys are positions in the row."""
+    """Segments that attend under one mask."""
 
     segments: list[Segment] = field(default_factory=list)
     queries: list[int] = field(default_factory=list)
     keys: set[int] = field(default_factory=set)
 
-    def visible(self) -> np.ndarray:
+    def has_room(self, segment: Segment) -> bool:
+        """Whether the block stays small, or else the segment sees nearly all of its keys anyway."""
+        queries, keys = len(self.queries) + segment.length, len(self.keys.union(segment.path))
+        return queries <= MAX_QUERIES and (queries * keys <= BLOCK_AREA or keys <= 1.2 * len(segment.path))
+
+    def visible(self) -> NDArray[np.bool_]:
         """(queries, sorted keys). Ancestors come earlier in the row, so a query sees its path up to itself."""
         keys = np.array(sorted(self.keys))
-        on_path = [np.isin(keys, segment.path) for segment in self.segments]
+        on_path = np.zeros((len(self.segments), len(keys)), bool)
+        for seen, segment in zip(on_path, self.segments, strict=True):
+            seen[keys.searchsorted(segment.path)] = True
         lengths = [segment.length for segment in self.segments]
-        return np.repeat(on_path, lengths, axis=0) & (keys <= np.array(self.queries)[:, None])
+        return on_path.repeat(lengths, axis=0) & (keys <= np.array(self.queries)[:, None])
 
 
 def _blocks(segments: Sequence[Segment]) -> Iterator[Block]:
     block = Block()
-    for segment in sorted(segments):  # depth first, which puts relatives side by side
-        if block.segments and (len(block.queries) + segment.length) * len(block.keys.union(segment.path)) > BLOCK_AREA:
-            yield block
-            block = Block()
-        block.segments.append(segment)
-        block.queries += segment.path[-segment.length :]
-        block.keys.update(segment.path)
+    for path, length in sorted(segments):  # depth first, which puts relatives side by side
+        for start in range(len(path) - length, len(path), MAX_QUERIES):
+            piece = Segment(path[: start + MAX_QUERIES], min(MAX_QUERIES, len(path) - start))
+            if block.segments and not block.has_room(piece):
+                yield block
+                block = Block()
+            block.segments.append(piece)
+            block.queries += piece.path[start:]
+            block.keys.update(piece.path)
     yield block
 
 
-def lay_out(segments: Sequence[Segment], cached: int) -> Layout:
-    """Plan the attention of `segments`, which follow `cached` tokens whose keys are already known."""
-    alike = defaultdict(list)  # within a factor of two on both sides, which bounds the padding
+def groups_of(segments: Sequence[Segment]) -> Iterator[Group]:
+    alike = defaultdict(list)
     for block in _blocks(segments):
-        alike[(len(block.queries) - 1).bit_length(), (len(block.keys) - 1).bit_length()].append(block)
-
-    groups, outputs = [], 0
-    order = np.empty(sum(segment.length for segment in segments), np.int64)
+        alike[(len(block.queries) - 1).bit_length(), (len(block.keys) - 1) // KEY_STEP].append(block)
     for blocks in alike.values():
         height, width = max(len(block.queries) for block in blocks), max(len(block.keys) for block in blocks)
-        queries, keys = np.zeros((len(blocks), height), np.int64), np.zeros((len(blocks), width), np.int64)
-        visible = np.zeros((len(blocks), 1, height, width), bool)
+        width += -width % VECTOR
+        queries, keys = np.full((len(blocks), height), -1), np.zeros((len(blocks), width), np.int64)
+        visible = np.zeros((len(blocks), height, width), bool)
         for i, block in enumerate(blocks):
-            own, seen = np.array(block.queries) - cached, sorted(block.keys)
-            queries[i, : len(own)], keys[i, : len(seen)] = own, seen
-            visible[i, 0, : len(own), : len(seen)] = block.visible()
-            visible[i, 0, len(own) :, 0] = True  # padding is discarded, but must see something to stay finite
-            order[own] = outputs + np.arange(len(own))
-            outputs += height
-        groups.append(Group(queries=torch.tensor(queries), keys=torch.tensor(keys), visible=torch.tensor(visible)))
-    return Layout(spans=_spans(segments), groups=groups, order=torch.tensor(order))
+            own, seen = len(block.queries), len(block.keys)
+            queries[i, :own], keys[i, :seen] = block.queries, sorted(block.keys)
+            visible[i, :own, :seen] = block.visible()
+            visible[i, own:, 0] = True  # padding is discarded, but must see something to stay finite
+        yield Group(queries, keys, visible)
 
 
-def _spans(segments: Sequence[Segment]) -> Spans:
-    queries, keys = [segment.length for segment in segments], [len(segment.path) for segment in segments]
-    return Spans(
-        keys=torch.from_numpy(np.concatenate([segment.path for segment in segments])),
-        query_starts=torch.tensor([0, *accumulate(queries)], dtype=torch.int32),
-        key_starts=torch.tensor([0, *accumulate(keys)], dtype=torch.int32),
-        most_queries=max(queries),
-        most_keys=max(keys),
-    )
+def attention_for(layout: Layout, config: Any, states: Tensor, flash: bool) -> Attend:
+    """The attention of every layer of the LLM with this `config`, for a row whose embeddings are `states`."""
+    window, depth = getattr(config, "sliding_window", None), max(len(segment.path) for segment in layout.segments)
+    if window and depth > window:
+        raise ValueError(f"An example has {depth} tokens, and the LLM attends to only {window}. Lower raster.size.")
+    if flash and (kernel := flash_kernel()):
+        return _by_segment(layout, kernel, states)
+    heads = config.num_key_value_heads
+    return _by_block(layout, heads, config.num_attention_heads // heads, states)
 
 
-def tree_attention(
-    module: torch.nn.Module,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: None,
-    *,
-    layout: Layout,
-    scaling: float,
-    dropout: float = 0,
-    **_: Any,
-) -> tuple[Tensor, None]:
-    """Takes (1, heads, tokens, width) and gives (1, tokens, heads, width), as transformers' attention functions do."""
-    result_dtype = dtype = value.dtype
-    if query.is_cpu:
-        dtype = torch.float32  # the CPU kernel is several times slower in bf16 on small blocks
-    else:  # CUDA's masked kernel needs as many key heads as query heads
-        key, value = (states.repeat_interleave(query.shape[1] // key.shape[1], dim=1) for states in (key, value))
-    query, key, value = (states.squeeze(0).transpose(0, 1).to(dtype) for states in (query, key, value))
+def _by_block(layout: Layout, heads: int, sharing: int, like: Tensor) -> Attend:
+    """For `heads` of keys, each read by `sharing` heads of queries, which count as that many more queries."""
+    groups, new = list(groups_of(layout.segments)), len(like) * heads
 
-    outputs = []
-    with torch.autocast(query.device.type, enabled=False):
-        for group in layout["groups"]:
-            output = torch.nn.functional.scaled_dot_product_attention(
-                _gather(query, group["queries"]),
-                _gather(key, group["keys"]),
-                _gather(value, group["keys"]),
-                attn_mask=group["visible"],
-                dropout_p=dropout,
-                scale=scaling,
-                enable_gqa=query.is_cpu,
+    def rows(tokens: Iterator[NDArray[np.int64]]) -> Tensor:
+        """Each group's (blocks, heads, tokens) in turn, as rows of a (tokens * heads, width) table."""
+        index = np.concatenate([own[:, None] * heads + np.arange(heads)[:, None] for own in tokens], axis=None)
+        return torch.tensor(index, device=like.device)
+
+    asking = rows(group.queries - layout.cached for group in groups)
+    queries, order = Rows(asking.clip(0), new), Rows(asking.argsort()[-new:], len(asking))
+    keys = Rows(rows(group.keys for group in groups), layout.cached * heads + new)
+    query_counts, key_counts = [g.queries.size * heads for g in groups], [g.keys.size * heads for g in groups]
+    masks = [like.new_tensor(group.visible).log().repeat_interleave(sharing, 1)[:, None] for group in groups]
+
+    def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        width = key.shape[-1]
+        parts = (
+            queries(query.reshape(-1, sharing * width)).mul_(width**-0.5).split(query_counts),
+            *(keys(states.reshape(-1, width)).split(key_counts) for states in (key, value)),
+        )
+        outputs = [
+            masked_attention(mask, *(part.view(len(mask), heads, -1, width) for part in own)).reshape(
+                -1, sharing * width
             )
-            outputs.append(output.transpose(1, 2).flatten(0, 1))
-    return torch.cat(outputs).index_select(0, layout["order"]).to(result_dtype)[None], None
+            for mask, *own in zip(masks, *parts, strict=True)
+        ]
+        return order(torch.cat(outputs)).view(query.shape)
 
-
-def _gather(states: Tensor, index: Tensor) -> Tensor:
-    """(tokens, heads, width) -> (blocks, heads, length, width)."""
-    return states.index_select(0, index.flatten()).unflatten(0, index.shape).transpose(1, 2)
+    return attend
 
 
 @cache
@@ -172,26 +167,15 @@ def flash_kernel() -> Callable[..., Tensor] | None:
     return flash_attn_varlen_func
 
 
-def varlen_attention(
-    module: torch.nn.Module,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: None,
-    *,
-    layout: Layout,
-    scaling: float,
-    dropout: float = 0,
-    **_: Any,
-) -> tuple[Tensor, None]:
-    """As `tree_attention`. The kernel's causal mask lines a sequence's last query up with its last key."""
-    kernel, spans = flash_kernel(), layout["spans"]
-    assert kernel
-    query, key, value = (states[0].transpose(0, 1).to(value.dtype) for states in (query, key, value))
-    gathered = (states.index_select(0, spans["keys"]) for states in (key, value))
-    sizes = spans["query_starts"], spans["key_starts"], spans["most_queries"], spans["most_keys"]
-    return kernel(query, *gathered, *sizes, dropout_p=dropout, softmax_scale=scaling, causal=True)[None], None
+def _by_segment(layout: Layout, kernel: Callable[..., Tensor], like: Tensor) -> Attend:
+    """The kernel's causal mask lines a sequence's last query up with its last key."""
+    paths, lengths = zip(*layout.segments, strict=True)
+    keys = Rows(torch.tensor(np.concatenate(paths), device=like.device), layout.cached + len(like))
+    depths = list(map(len, paths))
+    starts = [like.new_tensor([0, *accumulate(own)], dtype=torch.int32) for own in (lengths, depths)]
 
+    def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        gathered = (keys(states.flatten(1)).view(-1, *states.shape[1:]) for states in (key, value))
+        return kernel(query, *gathered, *starts, max(lengths), max(depths), causal=True)
 
-AttentionInterface.register(TREE_ATTENTION, tree_attention)
-AttentionInterface.register(VARLEN_ATTENTION, varlen_attention)
+    return attend

@@ -38,6 +38,7 @@ class Codec:
         before, after = self._frame(conversation.task)
         raster, chance = self.raster if with_raster else (), conversation.chance
         question = f"\n{conversation.question}" if self.chat and raster else conversation.question
+        after = after if self.chat or question.endswith((".", "?")) else ()  # only a sentence ends its line
         verdicts = {} if chance is None else {self.report: chance, self.quiet: 1 - chance}
         return Encoded(
             prompt=before + raster + self._text(question) + after,

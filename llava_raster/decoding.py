@@ -9,11 +9,10 @@ from typing import NamedTuple
 import torch
 from accelerate.utils import send_to_device
 from torch import Tensor
-from transformers import DynamicCache
 
 from llava_raster.attention import Path
 from llava_raster.codec import Codec, Tokens
-from llava_raster.model import Network
+from llava_raster.forward import Memory, TreeLlava
 from llava_raster.packing import Tree
 from llava_raster.processor import Raster
 from llava_raster.template import Reply, listed_names, plain_name
@@ -35,25 +34,27 @@ class Decoder:
     """The state of one batch, from the prompts to the point where each answer starts and beyond."""
 
     def __init__(
-        self, network: Network, codec: Codec, prompts: Sequence[Tokens], rasters: Sequence[Raster], verdict: bool
+        self, llava: TreeLlava, codec: Codec, prompts: Sequence[Tokens], rasters: Sequence[Raster], verdict: bool
     ) -> None:
-        self.llava, self.codec, self.tree = network.llava, codec, Tree()
-        self.cache = DynamicCache()
+        self.llava, self.codec, self.tree, network = llava, codec, Tree(), llava.network
+        self.memories = [Memory() for _ in llava.layers]
         self.banned = [token for token in network.tokenizer.all_special_ids if token != codec.terminator]
-        self.banned += [network.raster_token, *range(len(network.tokenizer), self.llava.lm_head.out_features)]
+        self.banned += [network.raster_token, *range(len(network.tokenizer), network.llava.lm_head.out_features)]
 
         asked = self.tree.plant(prompts, network.raster_token)
         self.starts = [self.tree.grow(path, (codec.report,) if verdict else ()) for path in asked]
-        following = self._advance(asked + self.starts, **network.pixel_inputs(rasters))
-        verdicts, self.first_tokens = following.split(len(asked))
+        following = self._advance(asked + self.starts if verdict else asked, rasters)
+        verdicts, self.first_tokens = following[: len(asked)], following[-len(asked) :]
         odds = (verdicts[:, codec.report] - verdicts[:, codec.quiet]).exp().tolist()
         self.odds: list[float | None] = odds if verdict else [None] * len(asked)
 
     @torch.inference_mode()
-    def _advance(self, paths: Sequence[Path], **rasters: Tensor) -> Tensor:
+    def _advance(self, paths: Sequence[Path], rasters: Sequence[Raster] = ()) -> Tensor:
         """Feed the tree's new tokens, and give the (paths, vocabulary) log-probabilities of what follows `paths`."""
-        row = send_to_device(self.tree.take_row([path[-1] for path in paths]) | rasters, self.llava.device)
-        following = self.llava(**row, cache=self.cache, use_cache=True).logits[0].float().log_softmax(-1).cpu()
+        network = self.llava.network
+        row = self.tree.take_row([path[-1] for path in paths]) | network.pixel_inputs(rasters)
+        logits = self.llava(send_to_device(row, network.llava.device), self.memories)
+        following = logits.log_softmax(-1, dtype=torch.float32)
         following[:, self.banned] = -math.inf
         return following
 
@@ -64,15 +65,15 @@ class Decoder:
         fed = [(i, Node(0, (), ()), path) for i, path in enumerate(self.starts)]
         following = self.first_tokens
         while True:
-            for (i, node, path), log_probabilities in zip(fed, following, strict=True):
-                surprises = node.surprise - log_probabilities
-                likely = (surprises < -math.log(MIN_PROBABILITY)).nonzero()[:, 0]
-                for token, surprise in zip(likely.tolist(), surprises[likely].tolist(), strict=True):
-                    if token == self.codec.terminator:
-                        if name := plain_name(self.codec.decode(node.tokens)):
-                            found[i][name] += math.exp(-surprise)  # type: ignore[assignment]
-                    elif len(node.tokens) < max_tokens:
-                        heapq.heappush(frontiers[i], Node(surprise, (*node.tokens, token), path))
+            least = following.new_tensor([math.log(MIN_PROBABILITY) + node.surprise for _, node, _ in fed])
+            likely = (following > least[:, None]).nonzero()
+            for (source, token), chance in zip(likely.tolist(), following[*likely.T].tolist(), strict=True):
+                i, node, path = fed[source]
+                if token == self.codec.terminator:
+                    if name := plain_name(self.codec.decode(node.tokens)):
+                        found[i][name] += math.exp(chance - node.surprise)  # type: ignore[assignment]
+                elif len(node.tokens) < max_tokens:
+                    heapq.heappush(frontiers[i], Node(node.surprise - chance, (*node.tokens, token), path))
 
             fed = []
             for i, frontier in enumerate(frontiers):

@@ -14,6 +14,7 @@ from torch import Tensor, distributed
 from torch.nn import Module, Parameter
 
 from llava_raster import ranks
+from llava_raster.forward import Head, Layer
 
 Groups = list[dict[str, Any]]  # as torch's optimizers take them
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -74,6 +75,7 @@ class Zero:
             "train_batch_size": accumulation * ranks.count(),
             "zero_force_ds_cpu_optimizer": False,  # torch's own needs no compiler
         }
+        self.tools.set_z3_leaf_modules(module, [Layer, Head], raise_if_not_found=False)  # each is gathered whole
         exact = {name: buffer.clone() for name, buffer in module.named_buffers()}
         self.adam = torch.optim.AdamW(groups, weight_decay=0, fused=True)
         deepspeed.init_distributed(distributed.get_backend())

@@ -154,6 +154,8 @@ def _restore(file: Path, engine: Replicas | Zero, trained: Mapping[str, Any], id
     """Set the weights and the optimizer, and give the number of steps taken."""
     try:
         with safe_open(file, "pt") as saved:
+            if saved.metadata()["format_version"] != CHECKPOINT_FORMAT:
+                raise ValueError(f"{file} was written by a newer CLLMate. Upgrade to resume from it.")
             for name, parameter in trained.items():
                 engine.set(parameter, saved.get_tensor(name))
             idle_step()

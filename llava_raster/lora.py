@@ -3,7 +3,6 @@
 from typing import Any
 
 from peft import LoraConfig, LoraModel
-from peft.tuners.lora import LoraLayer
 from transformers import LlavaForConditionalGeneration
 
 from llava_raster.settings import Stage
@@ -27,9 +26,6 @@ class Adapted:
         )
         self.llava = llava.requires_grad_(False)
         self._lora = LoraModel(llava, config, "default")
-        for module in llava.modules():
-            if isinstance(module, LoraLayer):
-                module.cast_input_dtype_enabled = False  # it would cast to fp32, and autocast straight back
         tower, projector = llava.model.vision_tower, llava.model.multi_modal_projector
         used = [p for key, p in tower.named_parameters() if not key.startswith(UNUSED_IN_TOWER)]
         parts = {

@@ -1,6 +1,5 @@
 """Vision tower, two-layer projector and LLM, joined as transformers' stock Llava (paper, figure 4)."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -22,30 +21,21 @@ from transformers import (
 )
 from transformers.models.llava.modeling_llava import LlavaMultiModalProjector
 
-from llava_raster.attention import TREE_ATTENTION, VARLEN_ATTENTION, flash_kernel
 from llava_raster.codec import Codec
 from llava_raster.processor import Raster
 from llava_raster.settings import Backbones
 from llava_raster.template import RASTER, Template
 from llava_raster.tower import load_tower, pixel_scale, refit, tokens_of
 
-# Nearly every row has a length of its own, so the CPU's caches of bf16 kernels, one a shape, would grow by gigabytes.
-for cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
-    os.environ.setdefault(cache, "64")
-
-UNLIKE_LLAMA = ("attn_logit_softcapping", "final_logit_softcapping", "logit_scale", "logits_scaling")
+LLAMA_LIKE = ("llama", "mistral", "phi3", "qwen2", "qwen3")  # the kinds of LLM whose layers `forward` computes
 
 
 @dataclass(frozen=True)
 class Network:
-    """A stock Llava whose LLM attends over prefix trees, and its tokenizer."""
+    """A stock Llava and its tokenizer."""
 
     llava: LlavaForConditionalGeneration
     tokenizer: PreTrainedTokenizerBase
-
-    def __post_init__(self) -> None:
-        flash = self.llava.lm_head.weight.dtype == torch.bfloat16 and flash_kernel()
-        self.llava.model.language_model.set_attn_implementation(VARLEN_ATTENTION if flash else TREE_ATTENTION)
 
     @property
     def raster_token(self) -> int:
@@ -83,6 +73,8 @@ def assemble(backbones: Backbones, raster_size: int, channels: int = 3, pretrain
         with torch.random.fork_rng([]):  # so that the projector starts the same whatever the tower's shape
             tower = load_tower(backbones.tower, *shape, pretrained)
         llava, tokenizer = _join(tower, backbones, pretrained)
+    if not torch.cuda.is_available():  # see `kernels.masked_attention`
+        llava.model.vision_tower.set_attn_implementation("eager")
     (mean, std), (tokens, class_token) = pixel_scale(backbones.sources[-1]), tokens_of(llava.model.vision_tower)
     llava.config.update(
         {
@@ -122,6 +114,7 @@ def _load_llava(
     name, dtype = backbones.sources[0], training_dtype(backbones.precision)
     if (config := AutoConfig.from_pretrained(name, trust_remote_code=False)).model_type != "llava":
         raise ValueError(f"{name} is a {config.model_type} model, and not a stock llava checkpoint.")
+    _require_llama_like(name, config.text_config)
     tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     tokenizer.chat_template = ProcessorMixin.get_processor_dict(name)[0].get("chat_template")
     return _weighted(AutoModelForImageTextToText, name, config, dtype, pretrained), tokenizer
@@ -131,9 +124,7 @@ def _load_llm(name: str, dtype: torch.dtype, pretrained: bool) -> tuple[PreTrain
     """The LLM and its tokenizer, with one more token to stand for a patch of the raster."""
     tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-    layers = set(getattr(config, "layer_types", None) or []) - {"full_attention"}
-    if layers or any(getattr(config, key, None) for key in UNLIKE_LLAMA):
-        raise ValueError(f"{name} is a {config.model_type} model, whose attention or logits are unlike Llama's.")
+    _require_llama_like(name, config)
     llm = _weighted(AutoModelForCausalLM, name, config, dtype, pretrained)
     tokenizer.add_tokens([RASTER], special_tokens=True)
     known = llm.config.vocab_size
@@ -143,6 +134,13 @@ def _load_llm(name: str, dtype: torch.dtype, pretrained: bool) -> tuple[PreTrain
         for table in llm.get_input_embeddings().weight.data, llm.get_output_embeddings().weight.data:
             table[known:] = table[:known].mean(0)
     return llm, tokenizer
+
+
+def _require_llama_like(name: str, config: Any) -> None:
+    if config.model_type not in LLAMA_LIKE:
+        raise ValueError(f"The LLM of {name} is a {config.model_type} model, and must be {' or '.join(LLAMA_LIKE)}.")
+    if config.hidden_act != "silu":
+        raise ValueError(f"The LLM of {name} has the activation {config.hidden_act}, and must have silu.")
 
 
 def _weighted(auto: Any, name: str, config: Any, dtype: torch.dtype, pretrained: bool) -> PreTrainedModel:

@@ -3,18 +3,28 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
-from typing import Any, TypedDict
+from typing import NotRequired, TypedDict
 
 import torch
 from torch import Tensor
 
-from llava_raster.attention import Path, Segment, lay_out
+from llava_raster.attention import Layout, Path, Segment
 from llava_raster.codec import Encoded, Tokens
 
 # A branch lighter than this is taught up to its first token, which costs nothing, and is not fed to the network.
 MIN_BRANCH_WEIGHT = 0.15
 
 Target = tuple[int, int, float]  # row position, the token that should follow it, weight
+
+
+class Row(TypedDict):
+    """What the network is fed in one pass."""
+
+    tokens: Tensor
+    positions: Tensor  # of each token, its depth in the tree
+    layout: Layout
+    read_at: Tensor  # the tokens after which logits are wanted
+    pixel_values: NotRequired[Tensor]  # (rasters, channels, size, size), in the order of their placeholders
 
 
 class Tree:
@@ -38,14 +48,14 @@ class Tree:
         root = self.grow((), tuple(takewhile(lambda token: token != raster_token, common_start(prompts))))
         return [self.grow(root, prompt[len(root) :]) for prompt in prompts]
 
-    def take_row(self, read_at: Sequence[int]) -> dict[str, Any]:
-        """The network's inputs for the tokens added since the last row, asking for logits only at `read_at`."""
-        row = {
-            "input_ids": torch.tensor([self._tokens[self._taken :]]),
-            "position_ids": torch.tensor([[i for path, own in self._new for i in range(len(path) - own, len(path))]]),
-            "layout": lay_out(self._new, self._taken),
-            "logits_to_keep": torch.tensor(read_at) - self._taken,
-        }
+    def take_row(self, read_at: Sequence[int]) -> Row:
+        """The tokens added since the last row."""
+        row = Row(
+            tokens=torch.tensor(self._tokens[self._taken :]),
+            positions=torch.tensor([i for path, own in self._new for i in range(len(path) - own, len(path))]),
+            layout=Layout(self._new, self._taken),
+            read_at=torch.tensor(read_at) - self._taken,
+        )
         self._taken, self._new = len(self._tokens), []
         return row
 
@@ -53,7 +63,7 @@ class Tree:
 class Pack(TypedDict):
     """A row and its targets. One node of the tree can have several, as when a prompt has several answers."""
 
-    row: dict[str, Any]
+    row: Row
     sources: Tensor  # (targets,), which of the row's logits predict each target
     targets: Tensor  # (targets,), token ids
     weights: Tensor  # (targets,)
@@ -70,7 +80,10 @@ def pack(examples: Sequence[Encoded], raster_token: int, tail_weight: float = 1.
         if example.answers:
             supervised += _branch(tree, tree.grow(prompt, example.bridge), example.answers, 1.0, tail_weight)
 
-    positions, targets, weights = (torch.tensor(column) for column in zip(*supervised, strict=True))
+    summed: defaultdict[tuple[int, int], float] = defaultdict(float)  # identical prompts can end at one node
+    for position, token, weight in supervised:
+        summed[position, token] += weight
+    (positions, targets), weights = torch.tensor(list(summed)).T, torch.tensor(list(summed.values()))
     read_at, sources = positions.unique(return_inverse=True)
     return Pack(row=tree.take_row(read_at.tolist()), sources=sources, targets=targets, weights=weights)
 

@@ -1,6 +1,7 @@
 """Temperature, wind speed and precipitation as the red, green and blue of a picture (paper, section 3.2.1)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import compress
 from typing import Literal, Self
 
@@ -21,7 +22,7 @@ Raster = NDArray[np.float32]
 
 
 def channels(fields: Fields) -> NDArray[np.float32]:
-    """Temperature, wind speed and precipitation, as (3, rows, columns) in the units of `fields`."""
+    """Temperature, wind speed and precipitation, as (3, ...) in the units of `fields`."""
     temperature, eastward, northward, rain = fields[:4]
     return np.stack([temperature, np.hypot(eastward, northward), rain])
 
@@ -34,7 +35,7 @@ class RasterStyle(Settings):
 
     def levels(self, history: History) -> NDArray[np.float32]:
         """(days, channels of a day, rows, columns), on the scale in which they are drawn."""
-        levels = np.array([[*channels(fields), *fields[4:]] for fields in history])
+        levels = np.concatenate([channels(history.swapaxes(0, 1)).swapaxes(0, 1), history[:, 4:]], axis=1)
         if self.rain == "log":
             levels[:, 2] = np.log1p(levels[:, 2])
         return levels
@@ -51,15 +52,12 @@ class RasterProcessor(Settings):
     @classmethod
     def fit(cls, style: RasterStyle, training: Sequence[History]) -> Self:
         """Take each channel's range and mean from the valid cells of each latest day."""
-        low, high, total, count = np.stack([_summary(style.levels(history[:1])[0]) for history in training], axis=1)
-        neutral = total.sum(0) / count.sum(0)
-        return cls(
-            style=style, low=np.nanmin(low, 0).tolist(), high=np.nanmax(high, 0).tolist(), neutral=neutral.tolist()
-        )
+        low, high, neutral = (own.tolist() for own in extent(style.levels(history[:1])[0] for history in training))
+        return cls(style=style, low=low, high=high, neutral=neutral)
 
     def beyond_training(self, history: History) -> list[str]:
         """How the latest day's picture leaves the training range, as "colder", "hotter", "windier" or "wetter"."""
-        least, most, _, _ = _summary(self.style.levels(history[:1])[0, :3])
+        least, most, _ = extent(self.style.levels(history[:1])[:, :3])
         beyond = [least[0] < self.low[0], *(most > self.high[:3])]
         return list(compress(["colder", "hotter", "windier", "wetter"], beyond))
 
@@ -75,16 +73,26 @@ class RasterProcessor(Settings):
         square = np.where(np.isnan(square), neutral, square)
         planes = ((square - low) / np.maximum(high - low, 1e-6)).clip(0, 1).reshape(-1, side, side)
 
-        size = (self.style.size, self.style.size)
-        return np.array([Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in planes])
+        stretch = _bilinear(side, self.style.size)
+        return (stretch @ planes @ stretch.T).clip(0, 1)
 
 
-def _summary(levels: NDArray[np.float32]) -> NDArray[np.float64]:
-    """(4, channels): the least, the greatest, the sum and the number of each channel's valid cells."""
-    cells = levels.reshape(len(levels), -1).astype(float)
-    return np.stack(
-        [np.fmin.reduce(cells, 1), np.fmax.reduce(cells, 1), np.nansum(cells, 1), np.isfinite(cells).sum(1)]
-    )
+@cache
+def _bilinear(cells: int, pixels: int) -> NDArray[np.float32]:
+    """(pixels, cells): PIL's resizing along one axis as a matrix, which then serves all channels at once."""
+    return np.array(Image.fromarray(np.eye(cells, dtype=np.float32)).resize((cells, pixels), Image.Resampling.BILINEAR))
+
+
+def extent(arrays: Iterable[NDArray[np.float32]]) -> tuple[NDArray[np.float64], ...]:
+    """The least, the greatest and the mean of each channel's valid cells, over (channels, ...) `arrays`."""
+
+    def summary(cells: NDArray[np.float32]) -> list[NDArray]:
+        valid = ~np.isnan(cells)
+        total = np.where(valid, cells, 0).sum(1, np.float64)
+        return [np.fmin.reduce(cells, 1), np.fmax.reduce(cells, 1), total, np.array(list(map(np.count_nonzero, valid)))]
+
+    low, high, total, count = np.stack([summary(array.reshape(len(array), -1)) for array in arrays], axis=1)
+    return np.fmin.reduce(low), np.fmax.reduce(high), total.sum(0) / count.sum(0)
 
 
 def picture(raster: Raster) -> Image.Image:

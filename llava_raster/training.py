@@ -11,6 +11,8 @@ from torch import Tensor
 from transformers import set_seed
 
 from llava_raster.codec import Encoded
+from llava_raster.forward import TreeLlava
+from llava_raster.kernels import CrossEntropy
 from llava_raster.loop import WEIGHTS, Course, Track, optimise
 from llava_raster.lora import Adapted
 from llava_raster.model import Network
@@ -37,22 +39,19 @@ def collate(network: Network, lessons: Sequence[Lesson], tail_weight: float = 1.
     return batch
 
 
-def summed_loss(llava: torch.nn.Module, batch: Pack) -> Tensor:
-    """The weighted sum of the targets' negative log-likelihoods."""
-    log_probabilities = llava(**batch["row"], use_cache=False).logits[0].log_softmax(-1, dtype=torch.float32)
-    return -(log_probabilities[batch["sources"], batch["targets"]] * batch["weights"]).sum()
-
-
 class Objective(torch.nn.Module):
-    def __init__(self, llava: torch.nn.Module) -> None:
+    def __init__(self, llava: TreeLlava) -> None:
         super().__init__()
         self.llava = llava
 
     def forward(self, batch: Pack) -> Tensor:
-        return summed_loss(self.llava, batch)
+        """The weighted sum of the targets' negative log-likelihoods."""
+        return CrossEntropy.apply(self.llava(batch["row"]), batch["sources"], batch["targets"], batch["weights"])
 
 
-def course_of(network: Network, adapted: Adapted, stage: Stage, lessons: Sequence[Lesson], seed: int) -> Course:
+def course_of(
+    network: Network, adapted: Adapted, stage: Stage, lessons: Sequence[Lesson], seed: int, partitioned: bool = False
+) -> Course:
     def prepare(examples: Sequence[int]) -> tuple[Pack, float]:
         batch = collate(network, [lessons[i] for i in examples], stage.tail_weight)
         return batch, batch["weights"].sum().item()
@@ -62,7 +61,7 @@ def course_of(network: Network, adapted: Adapted, stage: Stage, lessons: Sequenc
     )
     batches = [batch.tolist() for order in orders for batch in order.split(stage.batch)]
     return Course(
-        module=Objective(network.llava),
+        module=Objective(TreeLlava(network, stage.gradient_checkpointing, partitioned)),
         groups=adapted.groups,
         batches=batches,
         micro_batch=stage.micro_batch,
@@ -89,14 +88,14 @@ def train_stage(
     """
     set_seed(seed)
     adapted, runtime = Adapted(network.llava, stage), runtime or Runtime()
-    course = course_of(network, adapted, stage, lessons, seed)
+    course = course_of(network, adapted, stage, lessons, seed, partitioned=bool(runtime.deepspeed))
     if (folder / WEIGHTS).exists():
         log.info("%s: loading its finished weights", folder.name)
         course.load(folder / WEIGHTS)
     else:
         log.info("%s: training %s on %d examples; all else is frozen", folder.name, adapted.summary, len(lessons))
         if stage.gradient_checkpointing:
-            network.llava.activation_checkpointing_enable()
+            network.llava.activation_checkpointing_enable()  # for the tower
         optimise(course, folder, seed, runtime, track)
         if runtime.deepspeed:
             return False

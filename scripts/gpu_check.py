@@ -12,55 +12,23 @@ import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 import torch
 from accelerate.utils import send_to_device
-from tokenizers import Tokenizer, models
-from transformers import CLIPVisionConfig, LlamaConfig, PreTrainedTokenizerFast
+from bench.rig.shapes import paper_shapes
+from bench.rig.stock import padded
 
 from cllmate.recipes import Recipe, load_recipe
-from llava_raster.attention import TREE_ATTENTION, VARLEN_ATTENTION, flash_kernel
+from llava_raster.attention import flash_kernel
 from llava_raster.codec import Encoded
 from llava_raster.engines import device
+from llava_raster.forward import TreeLlava
 from llava_raster.model import Network, assemble
-from llava_raster.training import Lesson, collate, summed_loss, train_stage
+from llava_raster.training import Lesson, Objective, collate, train_stage
 
-LLAMA_3_8B: dict[str, Any] = {
-    "vocab_size": 128256,
-    "hidden_size": 4096,
-    "intermediate_size": 14336,
-    "num_hidden_layers": 32,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "max_position_embeddings": 8192,
-}
-CLIP_L_336: dict[str, Any] = {
-    "hidden_size": 1024,
-    "intermediate_size": 4096,
-    "num_hidden_layers": 24,
-    "num_attention_heads": 16,
-    "image_size": 336,
-    "patch_size": 14,
-}
 TASK, CONTEXT, ANSWER = 110, 90, 160  # tokens; the answer is that of a day with dozens of events
 MAX_GB, TOLERANCE = 80, 0.005
-
-
-def paper_shapes(folder: Path, **changes: int) -> Recipe:
-    """The `paper` recipe on configurations of its backbones' shapes, with any `changes` to the LLM's."""
-    llm = LlamaConfig(**LLAMA_3_8B | changes)
-    llm.save_pretrained(folder / "llm")
-    words = Tokenizer(models.WordLevel({str(i): i for i in range(llm.vocab_size)}, unk_token="0"))
-    PreTrainedTokenizerFast(tokenizer_object=words, eos_token="1").save_pretrained(folder / "llm")
-    CLIPVisionConfig(**CLIP_L_336).save_pretrained(folder / "tower")
-    (folder / "tower" / "preprocessor_config.json").write_text(
-        json.dumps({"image_mean": [0.5] * 3, "image_std": [0.3] * 3})
-    )
-    return load_recipe(
-        "paper", {"model": {"llm": str(folder / "llm"), "tower": str(folder / "tower"), "precision": "bf16"}}
-    )
 
 
 def random_network(recipe: Recipe) -> Network:
@@ -75,7 +43,7 @@ def random_lessons(network: Network, count: int, with_raster: bool = True) -> li
     random, config = np.random.default_rng(0), network.llava.config
 
     def tokens(length: int) -> tuple[int, ...]:
-        return tuple(random.integers(2, 1000, length).tolist())
+        return tuple(random.integers(2, 200, length).tolist())
 
     task, raster = tokens(TASK), (network.raster_token,) * config.image_seq_length * with_raster
     picture = random.random((3, *[config.vision_config.image_size] * 2), np.float32)
@@ -89,19 +57,13 @@ def random_lessons(network: Network, count: int, with_raster: bool = True) -> li
 
 @torch.no_grad()
 def losses(network: Network) -> dict[str, float]:
-    """The mean loss of stock Llava on single examples, and of each back end on the same ones packed."""
-    llava, lessons = network.llava, random_lessons(network, 3)
+    """The mean loss of stock Llava on padded examples, and of each back end on the same ones packed."""
+    lessons = random_lessons(network, 3)
     batch = send_to_device(collate(network, lessons), device())
     with torch.autocast(device().type, torch.bfloat16):
-        llava.model.language_model.set_attn_implementation("sdpa")
-        ids = torch.tensor(
-            [lesson.tokens.prompt + next(iter(lesson.tokens.answers)) for lesson in lessons], device=device()
-        )
-        labels = ids.masked_fill(torch.arange(ids.shape[1], device=device()) < ids.shape[1] - ANSWER, -100)
-        found = {"stock": llava(ids, batch["row"]["pixel_values"], labels=labels).loss.item()}
-        for attention in [TREE_ATTENTION, *([VARLEN_ATTENTION] if flash_kernel() else [])]:
-            llava.model.language_model.set_attn_implementation(attention)
-            found[attention] = (summed_loss(llava, batch) / batch["weights"].sum()).item()
+        found = {"stock": network.llava(**send_to_device(padded(network, lessons), device())).loss.item()}
+        for name, flash in {"blocks": False, **({"flash-attn": True} if flash_kernel() else {})}.items():
+            found[name] = (Objective(TreeLlava(network, flash=flash))(batch) / batch["weights"].sum()).item()
     return found
 
 
@@ -122,7 +84,7 @@ def main() -> None:
     if not torch.cuda.is_available():
         sys.exit("This needs a CUDA GPU.")
     with TemporaryDirectory() as scratch:
-        network = random_network(recipe := paper_shapes(Path(scratch)))
+        network = random_network(recipe := load_recipe("paper", paper_shapes(Path(scratch))))
         found = losses(network)
         rates = timed_steps(network, recipe, steps, Path(scratch))
     peak = torch.cuda.max_memory_reserved() / 1e9

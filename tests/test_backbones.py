@@ -5,15 +5,16 @@ from itertools import pairwise
 import pytest
 import timm
 import torch
-from test_packing import lessons_for, stock_loss
+from test_packing import lessons_for, stock_loss, summed_loss
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 import cllmate
 from cllmate import InputError
 from llava_raster import attention
 from llava_raster.codec import Codec
+from llava_raster.lora import Adapted
 from llava_raster.template import Conversation
-from llava_raster.training import collate, summed_loss
+from llava_raster.training import collate
 
 # Llama 3's documented format: a header for each turn, and an end of turn that is not the end of text.
 LLAMA_3 = (
@@ -22,9 +23,9 @@ LLAMA_3 = (
 )
 
 
-def mean_loss(network, lessons):
+def mean_loss(network, lessons, **options):
     batch = collate(network, lessons)
-    return summed_loss(network.llava, batch) / batch["weights"].sum()
+    return summed_loss(network, batch, **options) / batch["weights"].sum()
 
 
 def test_llama_3s_answers_end_with_the_end_of_turn(backbones):
@@ -42,34 +43,48 @@ def test_llama_3s_answers_end_with_the_end_of_turn(backbones):
     )
 
 
-@pytest.mark.parametrize("kind", ["qwen2", "qwen3", "mistral", "phi3", "gemma2"])
+@pytest.mark.parametrize(
+    "kind", ["qwen2", "qwen3", "mistral", "phi3", "phi3 turning a part", "gemma2", "narrow mistral"]
+)
 def test_an_llm_like_llama_gives_its_stock_loss_and_another_is_refused(build, backbones, tmp_path, kind):
+    kind, changes = {
+        "phi3 turning a part": ("phi3", {"partial_rotary_factor": 0.75}),
+        "narrow mistral": ("mistral", {"sliding_window": 30}),
+    }.get(kind, (kind, {}))
     tokenizer = AutoTokenizer.from_pretrained(backbones / "llm")
     shape = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
     config = AutoConfig.for_model(
-        kind, **shape, num_hidden_layers=2, vocab_size=len(tokenizer), pad_token_id=0, initializer_range=0.15
+        kind, **shape | changes, num_hidden_layers=2, vocab_size=len(tokenizer), pad_token_id=0, initializer_range=0.15
     )
-    AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+    llm = AutoModelForCausalLM.from_config(config)
+    for weight in (weight for weight in llm.parameters() if weight.ndim == 1):  # biases and norms
+        weight.data += 0.3 * torch.randn_like(weight)
+    llm.save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
     if kind == "gemma2":
-        with pytest.raises(ValueError, match="unlike Llama's"):
+        with pytest.raises(ValueError, match="must be llama or"):
             build(**{"model.llm": str(tmp_path)})
         return
     network, recipe = build(**{"model.llm": str(tmp_path)})
     lessons = lessons_for(network, recipe)
-    torch.testing.assert_close(mean_loss(network, lessons), stock_loss(network.llava, network, lessons, 1))
+    if "sliding_window" in changes:
+        with pytest.raises(ValueError, match="attends to only 30"):
+            mean_loss(network, lessons)
+        return
+    trained = [weight for group in Adapted(network.llava, recipe.stage2).groups for weight in group["params"]]
+    ours, stock = mean_loss(network, lessons), stock_loss(network.llava, network, lessons, 1)
+    torch.testing.assert_close(ours, stock)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, trained) for loss in (ours, stock)), rtol=1e-3, atol=1e-5)
 
 
-def documented_kernel(
-    q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, dropout_p, softmax_scale, causal
-):
+def documented_kernel(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, causal):
     """flash_attn_varlen_func in words: (tokens, heads, width), shared key heads, a mask aligned at the bottom right."""
     assert (cu_seqlens_q.dtype, cu_seqlens_k.dtype, causal) == (torch.int32, torch.int32, True)
     assert (cu_seqlens_q.diff().max(), cu_seqlens_k.diff().max()) == (max_seqlen_q, max_seqlen_k)
     k, v = (states.repeat_interleave(q.shape[1] // k.shape[1], dim=1) for states in (k, v))
     outputs = []
     for (a, b), (c, d) in zip(pairwise(cu_seqlens_q), pairwise(cu_seqlens_k), strict=True):
-        scores = torch.einsum("qhw,khw->hqk", q[a:b], k[c:d]) * softmax_scale
+        scores = torch.einsum("qhw,khw->hqk", q[a:b], k[c:d]) / q.shape[2] ** 0.5
         visible = torch.ones(b - a, d - c, dtype=torch.bool).tril((d - c) - (b - a))
         outputs.append(torch.einsum("hqk,khw->qhw", scores.masked_fill(~visible, -torch.inf).softmax(-1), v[c:d]))
     return torch.cat(outputs)
@@ -81,11 +96,11 @@ def test_the_variable_length_kernel_gives_the_same_loss_gradients_and_forecast(b
     monkeypatch.setattr(attention, "flash_kernel", lambda: documented_kernel)
     network, recipe = build()
     results = []
-    for back_end in attention.TREE_ATTENTION, attention.VARLEN_ATTENTION:
-        network.llava.model.language_model.set_attn_implementation(back_end)
-        loss = mean_loss(network, lessons_for(network, recipe))
-        gradient = torch.autograd.grad(loss, list(network.llava.model.language_model.parameters()))
-        results.append((loss, gradient, [reply.shares for reply in decoder(network, recipe, [RED, BLUE]).search(3, 9)]))
+    for flash in False, True:
+        loss = mean_loss(network, lessons_for(network, recipe), flash=flash)
+        gradient = torch.autograd.grad(loss, list(network.llava.model.multi_modal_projector.parameters()))
+        replies = decoder(network, recipe, [RED, BLUE], flash=flash).search(3, 9)
+        results.append((loss, gradient, [reply.shares for reply in replies]))
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
 
 

@@ -8,16 +8,17 @@ import sys
 import time
 from pathlib import Path
 
-import gpu_check
 import pytest
 import torch
 from click.testing import CliRunner
 from loopback import serving
 from mock_llm import MockLlm, story
+from rig.shapes import paper_shapes
 from safetensors.torch import load_file
 
 import cllmate
 from cllmate.cli import main
+from cllmate.recipes import load_recipe
 from cllmate.stages import outline
 from llava_raster import loop
 from llava_raster.lora import Adapted
@@ -167,10 +168,9 @@ def test_one_script_goes_from_news_to_both_tables(simulated, tiny, backbones, tm
 
 
 def test_the_paper_model_has_its_published_size(tmp_path):
-    recipe = gpu_check.paper_shapes(tmp_path)
+    recipe = load_recipe("paper", paper_shapes(tmp_path))
     llava = outline(recipe).llava
-    added_rows = 2 * 64 * 4096  # for the raster's token
-    assert llava.model.language_model.num_parameters() + llava.lm_head.weight.numel() == 8_030_261_248 + added_rows
+    assert llava.model.language_model.num_parameters() + llava.lm_head.weight.numel() == 8_030_261_248
     assert llava.model.vision_tower.num_parameters() == 303_507_456 - 12_596_224  # less the last layer
     assert llava.config.image_seq_length == 576
     with torch.device("meta"):
@@ -180,16 +180,6 @@ def test_the_paper_model_has_its_published_size(tmp_path):
         assert (
             Adapted(llava, recipe.stage2).summary == "LoRA (335,544,320), tower (290,909,184), projector (20,979,712)"
         )
-
-
-def test_the_gpu_check_works_at_a_small_shape(tmp_path, monkeypatch):
-    small = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 8}
-    monkeypatch.setattr(gpu_check, "CLIP_L_336", gpu_check.CLIP_L_336 | small | {"patch_size": 112})
-    recipe = gpu_check.paper_shapes(tmp_path, **small, vocab_size=1000)
-    found = gpu_check.losses(network := gpu_check.random_network(recipe))
-    assert found["prefix_tree"] == pytest.approx(found["stock"], rel=gpu_check.TOLERANCE)
-    recipe = recipe.model_copy(update={"stage2": recipe.stage2.model_copy(update={"batch": 8})})
-    assert min(gpu_check.timed_steps(network, recipe, 2, tmp_path).values()) > 0
 
 
 def test_a_dry_run_foretells_the_steps_without_any_weights(data, settings, alone, backbones, tmp_path):

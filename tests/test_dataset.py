@@ -13,7 +13,7 @@ from cllmate import InputError
 from cllmate.dataset import load_dataset
 from cllmate.events.record import Event, event_lines
 from cllmate.examples import Spot, quiet_spots, reported
-from cllmate.geography import Point
+from cllmate.geography import Box, Point
 from cllmate.periods import period_of
 from cllmate.recipes import BUILT_IN, load_recipe, parse_override
 from cllmate.soft_labels import soft_examples
@@ -76,6 +76,21 @@ def test_points_snap_together_and_boxes_keep_their_centre():
         Spot(DAY, Point(30.1, 120)): ("hail",),
     }
     assert list(reported(events, load_recipe("paper")).values()) == [("fog", "hail", "rain")]
+
+
+@pytest.mark.parametrize(
+    ("region", "point", "square"),
+    [
+        ((16.5, 65.5, 55.5, 137), (16.5, 65.5), "A A"),
+        ((16.5, 65.5, 55.5, 137), (30.6, 114.3), "D K"),
+        ((16.5, 65.5, 55.5, 137), (12, 62), "A A"),  # just outside, where a soft-labelled window can lie
+        ((-20, 170, 0, -170), (-9, -174), "C D"),
+        ((-20, 170, 0, 190), (-9, 176), "C B"),
+        ((-90, -180, 90, 180), (40, 175), "AA BT"),
+    ],
+)
+def test_a_place_is_named_by_its_steps_from_the_regions_corner(region, point, square):
+    assert Box(*region).square_of(Point(*point), 5) == square
 
 
 def test_quiet_days_avoid_all_that_is_under_way_nearby():

@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 
 import cllmate
 from cllmate import InputError
+from llava_raster.forward import TreeLlava
 from llava_raster.packing import Tree
 
 # Runs the card's own code where our packages cannot be imported, and keeps what it computed.
@@ -42,8 +43,9 @@ def test_plain_transformers_gives_our_logits(data, tiny, backbones, tmp_path, re
 
     theirs, tree = load_file(tmp_path / "stranger.safetensors"), Tree()
     (path,) = tree.plant([tuple(theirs["ids"].tolist())], network.raster_token)
-    ours = network.llava.cpu()(**tree.take_row(path[-1:]), **network.pixel_inputs([theirs["raster"].numpy()])).logits
-    torch.testing.assert_close(ours[0, 0], theirs["logits"], atol=1e-4, rtol=1e-4)
+    network.llava.to("cpu", torch.float32)
+    ours = TreeLlava(network)(tree.take_row(path[-1:]) | network.pixel_inputs([theirs["raster"].numpy()]))
+    torch.testing.assert_close(ours[0], theirs["logits"], atol=1e-4, rtol=1e-4)
     assert not [file.name for file in folder.iterdir() if str(backbones.parent).encode() in file.read_bytes()]
     assert "127.0.0.1" not in (folder / "recipe.toml").read_text()
 

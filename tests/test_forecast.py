@@ -268,7 +268,7 @@ def test_the_sample_runs_from_the_command_line_and_says_that_it_is_simulated(tin
     assert "simulated" in command("forecast", tmp_path / "model", "--weather", tmp_path / "sample").stdout
 
 
-def test_commands_that_need_no_model_work_without_torch(data, tmp_path):
+def test_commands_that_need_no_model_work_without_torch(data, trained, tmp_path):
     def without_torch(*arguments):
         code = "import sys; sys.modules['torch'] = None; from cllmate.cli import main; main()"
         return subprocess.check_output([sys.executable, "-c", code, *arguments], text=True, cwd=tmp_path)
@@ -276,4 +276,6 @@ def test_commands_that_need_no_model_work_without_torch(data, tmp_path):
     without_torch("ingest", data["weather"], "--out", "store.zarr")
     without_torch("events", data["events"], "--out", "events.jsonl")
     assert "examples" in without_torch("dataset", "--events", "events.jsonl", "--weather", "store.zarr", "--out", "d")
+    rivals = ["--predictions", trained, "--set", "evaluation.bertscore=", "--out", "scores"]
+    assert "climatology" in without_torch("evaluate", "--events", "events.jsonl", "--weather", "store.zarr", *rivals)
     assert "rainstorm can cause flooding" in without_torch("graph", "--text", "--events", "events.jsonl")

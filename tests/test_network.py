@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 import torch
+from test_packing import summed_loss
 from transformers import AutoModel, AutoModelForCausalLM, LlavaForConditionalGeneration
 
 from llava_raster.alignment import align
 from llava_raster.checkpoint import load_network, save_network
 from llava_raster.decoding import Decoder
+from llava_raster.forward import TreeLlava
 from llava_raster.lora import Adapted
 from llava_raster.template import Conversation
-from llava_raster.training import Lesson, collate, summed_loss, train_stage
+from llava_raster.training import Lesson, collate, train_stage
 
 RED, BLUE = (np.eye(3, dtype=np.float32)[i, :, None, None] * np.ones((28, 28), np.float32) for i in (0, 2))
 TRUTH = [(RED, ["heatwave"]), (BLUE, ["flooding", "flooding of roads", "rainstorm"])]
@@ -23,9 +25,10 @@ def colour_lessons(network, recipe, copies=1):
     return [Lesson(codec.encode(t), lambda r=r: r) for t, (r, _) in zip(talks, TRUTH, strict=True)] * copies
 
 
-def decoder(network, recipe, rasters):
+def decoder(network, recipe, rasters, **options):
     codec = network.codec(recipe.template)
-    return Decoder(network, codec, [codec.encode(QUESTION).prompt] * len(rasters), rasters, verdict=False)
+    prompts = [codec.encode(QUESTION).prompt] * len(rasters)
+    return Decoder(TreeLlava(network, **options), codec, prompts, rasters, verdict=False)
 
 
 def shares(reply):
@@ -58,7 +61,6 @@ def test_the_cut_tower_gives_the_pretrained_towers_penultimate_layer(build, back
 
 def test_adding_the_raster_token_leaves_the_llms_logits_alone(build, backbones):
     network, _ = build()
-    network.llava.model.language_model.set_attn_implementation("sdpa")
     text = torch.tensor([[5, 80, 200, 31]])
     expected = AutoModelForCausalLM.from_pretrained(backbones / "llm")(text).logits
     torch.testing.assert_close(network.llava(text).logits[..., : expected.shape[-1]], expected)
@@ -83,15 +85,15 @@ def test_a_name_that_spells_a_special_token_stays_text(build):
 def test_merging_keeps_what_lora_learned(build):
     network, recipe = build()
     batch = collate(network, colour_lessons(network, recipe))
-    before = summed_loss(network.llava, batch).item()
+    before = summed_loss(network, batch).item()
     adapted = Adapted(network.llava, recipe.stage2)
     for weight in (weight for group in adapted.groups for weight in group["params"]):
         weight.data += 0.03 * torch.randn_like(weight)
-    learned = summed_loss(network.llava, batch).item()
+    learned = summed_loss(network, batch).item()
     adapted.merge()
 
     assert not any("lora" in name for name in network.llava.state_dict())
-    assert summed_loss(network.llava, batch).item() == pytest.approx(learned, rel=1e-5)
+    assert summed_loss(network, batch).item() == pytest.approx(learned, rel=1e-5)
     assert learned != pytest.approx(before, rel=1e-3)
 
 
@@ -137,7 +139,6 @@ def test_alignment_draws_out_what_the_labels_depend_on_and_leaves_the_llm_alone(
 
 def test_a_stock_llava_keeps_its_weights_and_its_chat_format(build, backbones):
     network, recipe = build("paper", **{"model.llava": str(backbones / "llava"), "raster.size": 56})
-    network.llava.model.language_model.set_attn_implementation("sdpa")
     codec = network.codec(recipe.template)
     prompt, pixels = torch.tensor([codec.encode(QUESTION).prompt]), torch.randn(1, 3, 56, 56)
     stock = LlavaForConditionalGeneration.from_pretrained(backbones / "llava")

@@ -12,17 +12,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from llava_raster.attention import groups_of
 from llava_raster.codec import Encoded
+from llava_raster.forward import TreeLlava
 from llava_raster.loop import optimise
 from llava_raster.lora import Adapted
 from llava_raster.packing import MIN_BRANCH_WEIGHT, pack
 from llava_raster.settings import Runtime
 from llava_raster.template import Conversation
-from llava_raster.training import Lesson, collate, course_of, summed_loss
+from llava_raster.training import Lesson, Objective, collate, course_of
 
 RASTER = 99
 SOFT = {"heatwave": 0.6, "strong winds": 0.3, "strong winds ahead": 0.2, "strong rainstorm": 0.4}
-EVENTS = [["flooding", "rainstorm", "road icing"], [], ["typhoon"], SOFT, [], ["landslide " * 20, "b"]]
+EVENTS = [["flooding", "rainstorm", "road icing"], [], ["typhoon"], SOFT, [], ["landslide " * 150, "b"]]
+
+
+def summed_loss(network, batch, **options):
+    return Objective(TreeLlava(network, **options))(batch)
 
 
 def lessons_for(network, recipe):
@@ -80,8 +86,6 @@ def test_a_training_step_has_stock_llavas_loss_and_gradients(
     expected.backward()
 
     steps, figures = [], []
-    if checkpointing:
-        network.llava.activation_checkpointing_enable()
     with register_optimizer_step_pre_hook(lambda *_: steps.append(gradients(network.llava))):
         optimise(course, tmp_path, 0, Runtime(), figures.append)
 
@@ -95,16 +99,33 @@ def test_bf16_has_nearly_the_loss_of_fp32(build):
     for precision in "fp32", "bf16":
         network, recipe = build(**{"model.precision": precision})
         with torch.autocast("cpu", enabled=precision == "bf16"):
-            losses.append(summed_loss(network.llava, collate(network, lessons_for(network, recipe))).item())
+            losses.append(summed_loss(network, collate(network, lessons_for(network, recipe))).item())
     assert losses[1] == pytest.approx(losses[0], rel=0.01)
     assert losses[1] != losses[0]
+
+
+def test_lora_dropout_draws_the_masks_that_peft_draws(build):
+    network, recipe = build("paper", **{"stage2.lora_dropout": 0.3})
+    for group in Adapted(network.llava, recipe.stage2).groups[:1]:
+        for weight in group["params"]:
+            torch.nn.init.normal_(weight, std=0.05)
+    batch, losses = collate(network, lessons_for(network, recipe)[:1]), []
+    for training in False, True:
+        network.llava.train(training)
+        torch.manual_seed(0)
+        ours = TreeLlava(network)(batch["row"] | {"read_at": torch.arange(len(batch["row"]["tokens"]))})
+        torch.manual_seed(0)
+        stock = network.llava(batch["row"]["tokens"][None], batch["row"]["pixel_values"]).logits[0]
+        torch.testing.assert_close(ours, stock, rtol=1e-3, atol=1e-4)
+        losses.append(ours.sum().item())
+    assert losses[0] != pytest.approx(losses[1])
 
 
 def test_no_example_sees_another(build):
     network, recipe = build()
     batch = collate(network, lessons_for(network, recipe))
     pixels = batch["row"]["pixel_values"].requires_grad_()
-    logits = network.llava(**batch["row"], use_cache=False).logits[0]
+    logits = TreeLlava(network)(batch["row"])
 
     seen = [torch.autograd.grad(at.sum(), pixels, retain_graph=True)[0].flatten(1).any(1) for at in logits]
     assert (torch.stack(seen).sum(1) == 1).all()
@@ -116,7 +137,7 @@ def test_no_example_sees_another(build):
 def test_exactly_the_intended_parts_get_gradients(build, backbones, tower, stage):
     network, recipe = build(**{"model.tower": str(backbones / tower)})
     Adapted(network.llava, getattr(recipe, stage))
-    summed_loss(network.llava, collate(network, lessons_for(network, recipe))).backward()
+    summed_loss(network, collate(network, lessons_for(network, recipe))).backward()
 
     names = {name for name, _ in network.llava.named_parameters()}
     intended = {name for name in names if ".lora_" in name}
@@ -142,18 +163,18 @@ examples = st.builds(
 @given(st.lists(examples, min_size=1, max_size=5))
 def test_each_target_is_predicted_from_exactly_its_own_sequence(batch):
     packed = pack(batch, RASTER)
-    row, layout = packed["row"], packed["row"]["layout"]
-    views = [
-        keys[seen]
-        for g in layout["groups"]
-        for keys, mask in zip(g["keys"], g["visible"], strict=True)
-        for seen in mask[0]
-    ]
-    found, sources = Counter(), row["logits_to_keep"][packed["sources"]]
+    row = packed["row"]
+    views = {
+        query: keys[seen]
+        for group in groups_of(row["layout"].segments)
+        for queries, keys, mask in zip(*group, strict=True)
+        for query, seen in zip(queries, mask, strict=True)
+    }
+    found, sources = Counter(), row["read_at"][packed["sources"]]
     for at, target, weight in zip(sources, packed["targets"], packed["weights"], strict=True):
-        view = views[layout["order"][at]]
-        assert row["position_ids"][0, view].tolist() == list(range(len(view)))
-        found[*row["input_ids"][0, view].tolist(), target.item()] += weight.item()
+        view = views[at.item()]
+        assert row["positions"][view].tolist() == list(range(len(view)))
+        found[*row["tokens"][view].tolist(), target.item()] += weight.item()
 
     expected = Counter()
     for e in batch:
@@ -163,7 +184,7 @@ def test_each_target_is_predicted_from_exactly_its_own_sequence(batch):
             if len(start) == 1 or parent >= MIN_BRANCH_WEIGHT:
                 expected[e.prompt + e.bridge + start] += own
     assert found == expected
-    assert (row["input_ids"] == RASTER).sum() == sum(e.prompt.count(RASTER) for e in batch)
+    assert (row["tokens"] == RASTER).sum() == sum(e.prompt.count(RASTER) for e in batch)
 
 
 def test_the_task_is_packed_once_and_attention_grows_linearly_with_the_examples():
@@ -171,10 +192,10 @@ def test_the_task_is_packed_once_and_attention_grows_linearly_with_the_examples(
 
     def area(count):
         row = pack([example] * count, RASTER)["row"]
-        assert row["input_ids"].numel() == 110 + count * (576 + 90 + 20)
-        return sum(group["visible"].numel() for group in row["layout"]["groups"])
+        assert len(row["tokens"]) == 110 + count * (576 + 90 + 20)
+        return sum(group.visible.size for group in groups_of(row["layout"].segments))
 
-    assert area(16) <= 16 * area(1) <= 16 * 796**2
+    assert area(16) <= 16 * area(1) <= 16 * 0.6 * 796**2
 
 
 def test_an_example_with_nothing_to_learn_is_an_error():

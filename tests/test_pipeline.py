@@ -124,6 +124,8 @@ def test_both_tables_come_from_variants_that_lack_what_they_name(data, tiny, bac
     for name in "no-graph", "no-context", "no-raster", "llava-tuning":
         own = json.loads((tmp_path / name / "report.json").read_text())["scores"]["model"]
         assert report["scores"][name] == own != report["scores"]["model"]
+    assert '"stage1"' in (tmp_path / "full" / "log.jsonl").read_text()
+    assert '"stage1"' not in (tmp_path / "no-context" / "log.jsonl").read_text()  # it took that of the first run
     assert untouched("llava-tuning", "llava", "0.mlp.fc1.weight")
     assert not untouched("llava-tuning", "llava", "linear_1.weight")
     assert untouched("no-raster", "dinov2", "0.mlp.fc1.weight")

@@ -11,7 +11,7 @@ from cllmate.evaluation.report import HEADLINE, METRICS, PRINTED_TEXT, TEXT, Rep
 from cllmate.files import PathLike, write_text
 from cllmate.pipeline import evaluate, run
 from cllmate.recipes import Overrides, load_recipe
-from cllmate.runs import data_files, events_from
+from cllmate.runs import data_files, events_from, lend_stages
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +48,7 @@ def make_tables(
     run(recipe, out=folder / "full", events=events, weather=weather, overrides=overrides | no_bertscore)
     for number, (name, changes) in enumerate(variants.items(), 2):
         log.info("Run %d of %d: %s", number, 1 + len(variants), name)
+        lend_stages(folder / "full", folder / name)
         run(recipe, out=folder / name, events=events, weather=weather, overrides=overrides | changes | no_bertscore)
     others = [folder / name for name in variants]
     inputs: dict[str, Any] = {"events": events, "weather": weather, "overrides": {"evaluation": rivals.model_dump()}}

@@ -49,9 +49,8 @@ class LocalModel:
                 f"Cannot load {llm} as a chat model: {error}\nFor a server's model, give --endpoint."
             ) from None
         config = self.model.config
-        if set(getattr(config, "layer_types", None) or []) - {"full_attention"} or getattr(
-            config, "sliding_window", None
-        ):
+        unlike_llama = (getattr(config, key, None) for key in ("sliding_window", "attn_logit_softcapping"))
+        if set(getattr(config, "layer_types", None) or []) - {"full_attention"} or any(unlike_llama):
             raise InputError(
                 f"{llm} does not attend as Llama does. Serve it with vLLM or llama.cpp, and give --endpoint."
             )

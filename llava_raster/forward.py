@@ -1,0 +1,160 @@
+"""A stock Llava's forward pass, on its own weights, for one packed row.
+
+It has the arithmetic of transformers' pass. It differs in attending over a tree, in finishing the last layer only
+where the row is read, and in making fewer passes over memory.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from peft.tuners.lora import LoraLayer
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from llava_raster.attention import Attend, attention_for, flash_kernel
+from llava_raster.kernels import Frozen, Gated, rms_norm
+from llava_raster.model import Network
+from llava_raster.packing import Row
+
+MAX_REPACKED = 600e6  # parameters of an LLM whose weights are worth copying for the CPU's sake
+
+
+class Memory:
+    """One layer's keys and values of the rows so far."""
+
+    def __init__(self) -> None:
+        self._states, self._length = torch.empty(0), 0
+
+    def extended(self, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        start, end = self._length, self._length + len(key)
+        if not start or end > self._states.shape[1]:
+            known, self._states = self._states, key.new_empty(2, 3 * end, *key.shape[1:])
+            if start:
+                self._states[:, :start] = known[:, :start]
+        self._states[0, start:end], self._states[1, start:end], self._length = key, value, end
+        return self._states[0, :end], self._states[1, :end]
+
+
+class Projections(nn.Module):
+    """Those of `names` that a stock `parent` has: frozen linear maps of the same states, with PEFT's LoRA if any."""
+
+    def __init__(self, parent: nn.Module, names: str, repack: bool) -> None:
+        super().__init__()
+        linears = [getattr(parent, name) for name in names.split() if hasattr(parent, name)]
+        adapted = [linear for linear in linears if isinstance(linear, LoraLayer)]
+        self.bases = nn.ModuleList(Frozen(getattr(linear, "base_layer", linear), repack) for linear in linears)
+        self.lora_A = nn.ModuleList(linear.lora_A["default"] for linear in adapted)
+        self.lora_B = nn.ModuleList(linear.lora_B["default"] for linear in adapted)
+        if adapted:
+            self.dropout, self.scaling = adapted[0].lora_dropout["default"], adapted[0].scaling["default"]
+
+    def forward(self, states: Tensor) -> list[Tensor]:
+        outputs = [base(states) for base in self.bases]
+        if self.lora_A:
+            for output, narrow, lora_B in zip(outputs, self._narrowed(states), self.lora_B, strict=True):
+                output.addmm_(narrow, lora_B.weight.to(states.dtype).T)
+        return outputs
+
+    def _narrowed(self, states: Tensor) -> Sequence[Tensor]:
+        weights = [lora_A.weight for lora_A in self.lora_A]
+        if isinstance(self.dropout, nn.Dropout):  # each has a mask of its own
+            return [self.dropout(states) @ weight.to(states.dtype).T * self.scaling for weight in weights]
+        return (states @ torch.cat(weights).to(states.dtype).T * self.scaling).chunk(len(weights), 1)
+
+
+class Layer(nn.Module):
+    """A decoder layer of any of `model.LLAMA_LIKE`. States are (tokens, width), or (tokens, heads, width)."""
+
+    def __init__(self, stock: Any, config: Any, repack: bool) -> None:
+        super().__init__()
+        attention, mlp = stock.self_attn, stock.mlp
+        self.attention_norm, self.mlp_norm = stock.input_layernorm, stock.post_attention_layernorm
+        self.qkv = Projections(attention, "q_proj k_proj v_proj qkv_proj", repack)  # Phi-3 has them as one
+        self.gate_up = Projections(mlp, "gate_proj up_proj gate_up_proj", repack)
+        self.out, self.down = Projections(attention, "o_proj", repack), Projections(mlp, "down_proj", repack)
+        self.q_norm, self.k_norm = getattr(attention, "q_norm", None), getattr(attention, "k_norm", None)
+        self.head_width = attention.head_dim
+        heads = config.num_attention_heads, config.num_key_value_heads, config.num_key_value_heads
+        self.qkv_widths, self.mlp_widths = [n * self.head_width for n in heads], [config.intermediate_size] * 2
+
+    def forward(self, states: Tensor, *arguments: Any, recompute: bool) -> Tensor:
+        if recompute:
+            return checkpoint(self._forward, states, *arguments, use_reentrant=False)
+        return self._forward(states, *arguments)
+
+    def _forward(
+        self, states: Tensor, turn: Callable[[Tensor], Tensor], attend: Attend, memory: Memory | None, at: Tensor | None
+    ) -> Tensor:
+        projected = _apart(self.qkv(rms_norm(states, self.attention_norm)), self.qkv_widths)
+        query, key, value = (own.unflatten(1, (-1, self.head_width)) for own in projected)
+        if self.q_norm:
+            query, key = rms_norm(query, self.q_norm), rms_norm(key, self.k_norm)
+        query, key = turn(query), turn(key)
+        attended = attend(query, *(memory.extended(key, value) if memory else (key, value))).flatten(1)
+        if at is not None:
+            states, attended = states[at], attended[at]
+        states = self.out(attended)[0].add_(states)
+        gated = Gated.apply(*_apart(self.gate_up(rms_norm(states, self.mlp_norm)), self.mlp_widths))
+        return self.down(gated)[0].add_(states)
+
+
+def _apart(outputs: list[Tensor], widths: list[int]) -> Sequence[Tensor]:
+    return outputs if len(outputs) > 1 else outputs[0].split(widths, 1)
+
+
+def _turn(states: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Rotary embedding, where the first half of `sin` is negated. Some LLMs turn only the start of each head."""
+    if (width := cos.shape[-1]) < states.shape[-1]:
+        return torch.cat([_turn(states[..., :width], cos, sin), states[..., width:]], -1)
+    return torch.addcmul(states * cos, states.roll(width // 2, -1), sin)
+
+
+class Head(nn.Module):
+    def __init__(self, norm: nn.Module, linear: nn.Linear, repack: bool) -> None:
+        super().__init__()
+        self.norm, self.linear = norm, Frozen(linear, repack)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return self.linear(rms_norm(states, self.norm))
+
+
+class TreeLlava(nn.Module):
+    """It shares the network's parameters, and is void once LoRA is put into the LLM or merged."""
+
+    def __init__(
+        self, network: Network, recompute: bool = False, partitioned: bool = False, flash: bool | None = None
+    ) -> None:
+        """It may `recompute` each layer for the gradient. Weights that ZeRO has `partitioned` are never copied.
+
+        By default it uses `flash`-attn wherever that works.
+        """
+        super().__init__()
+        llava, llm = network.llava, network.llava.model.language_model
+        on_cpu = torch.backends.mkldnn.is_available() and not torch.cuda.is_available()
+        repack = on_cpu and not partitioned and llm.num_parameters() <= MAX_REPACKED
+        self.network, self.config, self.recompute = network, llm.config, recompute
+        self.flash = llava.lm_head.weight.dtype == torch.bfloat16 and bool(flash_kernel()) if flash is None else flash
+        self.tower, self.projector = llava.model.vision_tower, llava.model.multi_modal_projector
+        self.embedding, self.rotary = llm.embed_tokens, llm.rotary_emb
+        self.layers = nn.ModuleList(Layer(layer, llm.config, repack) for layer in llm.layers)
+        self.head = Head(llm.norm, llava.lm_head, repack)
+
+    def forward(self, row: Row, memories: list[Memory] | None = None) -> Tensor:
+        """(positions read, vocabulary) logits. The `memories` of the layers hold the tree's earlier rows."""
+        states = self.embedding(row["tokens"])
+        if "pixel_values" in row:
+            patches = torch.cat(self.network.llava.get_image_features(row["pixel_values"]).pooler_output)
+            placeholders = (row["tokens"] == self.network.raster_token)[:, None]
+            states = states.masked_scatter(placeholders, patches.to(states.dtype))
+
+        with torch.autocast(states.device.type, enabled=False):  # the LLM computes in the type of its weights
+            cos, sin = (angles[0, :, None] for angles in self.rotary(states, row["positions"][None]))
+            sin[..., : sin.shape[-1] // 2].neg_()
+            turn = partial(_turn, cos=cos, sin=sin)
+            attend = attention_for(row["layout"], self.config, states, self.flash)
+            for i, layer in enumerate(self.layers):
+                at = row["read_at"] if i + 1 == len(self.layers) else None
+                states = layer(states, turn, attend, memories and memories[i], at, recompute=self.recompute)
+            return self.head(states)

@@ -1,0 +1,169 @@
+"""The few operations that take most of a pass, in the forms that are quickest and keep the least for the gradient."""
+
+import os
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd import Function
+
+# Nearly every row has a length of its own, so the CPU's caches of kernels, one a shape, would grow by gigabytes.
+for cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
+    os.environ.setdefault(cache, "64")
+
+FEW_KEYS = 256  # beyond which the weights of attention are computed again for the gradient, and not kept
+CPU_CHUNK, GPU_CHUNK = 2**19, 2**26  # logits held in fp32 at once
+
+
+class Frozen(nn.Module):
+    """A linear map that is not trained.
+
+    With `repack` it multiplies by copies of its weight in oneDNN's blocked layout, one for each direction. Plain
+    products lay the weight out anew each time, and in fp32 they go to MKL, which runs at half speed on AMD's CPUs.
+    """
+
+    def __init__(self, linear: nn.Linear, repack: bool) -> None:
+        super().__init__()
+        self.weight, self.bias, self.repack = linear.weight, linear.bias, repack
+        self._packed: dict[bool, Tensor] = {}
+
+    def forward(self, states: Tensor) -> Tensor:
+        return _FrozenProduct.apply(states, self) if states.requires_grad else self.product(states)
+
+    def product(self, states: Tensor, backward: bool = False) -> Tensor:
+        bias = None if backward else self.bias
+        if backward not in self._packed:
+            weight = self.weight.T if backward else self.weight
+            if not self.repack:
+                return nn.functional.linear(states, weight, bias)
+            self._packed[backward] = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous())
+        return torch.ops.mkldnn._linear_pointwise.default(states, self._packed[backward], bias, "none", [], "")
+
+
+class _FrozenProduct(Function):
+    @staticmethod
+    def forward(context: Any, states: Tensor, linear: Frozen) -> Tensor:
+        context.linear = linear
+        return linear.product(states)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return context.linear.product(gradient, backward=True), None
+
+
+def rms_norm(states: Tensor, norm: Any) -> Tensor:
+    """What a stock RMS `norm` with a frozen weight gives. CUDA has one kernel for it."""
+    if states.is_cpu:
+        return _RmsNorm.apply(states, norm.weight, norm.variance_epsilon)
+    return nn.functional.rms_norm(states, norm.weight.shape, norm.weight, norm.variance_epsilon)
+
+
+class _RmsNorm(Function):
+    @staticmethod
+    def forward(context: Any, states: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+        exact = states.float()
+        scale = (torch.linalg.vector_norm(exact, dim=-1, keepdim=True).square_() / len(weight) + epsilon).rsqrt_()
+        unit = (exact * scale).to(states.dtype)
+        context.save_for_backward(unit, scale.to(states.dtype), weight)
+        return unit * weight
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        unit, scale, weight = context.saved_tensors
+        gradient = gradient * weight
+        along = (gradient * unit).sum(-1, keepdim=True)
+        return gradient.addcmul_(unit, along, value=-1 / len(weight)).mul_(scale), None, None
+
+
+def masked_attention(mask: Tensor, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """With `mask` added to the unscaled scores. On a CPU, plain products take half the time of the fused kernel."""
+    if query.is_cpu:
+        return _Attention.apply(mask, query, key, value)
+    return nn.functional.scaled_dot_product_attention(query, key, value, mask, scale=1)
+
+
+class _Attention(Function):
+    @staticmethod
+    def weights(mask: Tensor, query: Tensor, key: Tensor) -> Tensor:
+        return (query @ key.mT).add_(mask).softmax(-1)
+
+    @staticmethod
+    def forward(context: Any, mask: Tensor, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        weights = _Attention.weights(mask, query, key)
+        context.save_for_backward(mask, query, key, value, weights if key.shape[-2] <= FEW_KEYS else None)
+        return weights @ value
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor, Tensor]:
+        mask, query, key, value, kept = context.saved_tensors
+        weights = _Attention.weights(mask, query, key) if kept is None else kept
+        to_scores = torch.ops.aten._softmax_backward_data(gradient @ value.mT, weights, -1, weights.dtype)
+        return None, to_scores @ key, to_scores.mT @ query, weights.mT @ gradient
+
+
+class Gated(Function):
+    """SiLU of `gate`, times `up`."""
+
+    @staticmethod
+    def forward(context: Any, gate: Tensor, up: Tensor) -> Tensor:
+        context.save_for_backward(gate, up)
+        return nn.functional.silu(gate).mul_(up)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        gate, up = context.saved_tensors
+        to_gate = gradient * up
+        torch.ops.aten.silu_backward.grad_input(to_gate, gate, grad_input=to_gate)
+        return to_gate, nn.functional.silu(gate).mul_(gradient)
+
+
+class Rows:
+    """Picks the same rows, some of them repeatedly, out of tables with `count` rows."""
+
+    def __init__(self, index: Tensor, count: int) -> None:
+        self.index, self.count = index, count
+
+    def __call__(self, table: Tensor) -> Tensor:
+        return _Picked.apply(table, self) if table.requires_grad else table.index_select(0, self.index)
+
+    @cached_property
+    def uses(self) -> tuple[Tensor, Tensor]:
+        """The picks in order of their rows, and where those of each row start."""
+        rows, picks = self.index.sort(stable=True)
+        return picks, torch.searchsorted(rows, torch.arange(self.count, device=rows.device))
+
+
+class _Picked(Function):
+    @staticmethod
+    def forward(context: Any, table: Tensor, rows: Rows) -> Tensor:
+        context.rows = rows
+        return table.index_select(0, rows.index)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        picks, starts = context.rows.uses  # summing each row's own is several times faster than scattering
+        return nn.functional.embedding_bag(picks, gradient, starts, mode="sum"), None
+
+
+class CrossEntropy(Function):
+    """The weighted sum of each target's negative log-likelihood under its source row of `logits`. No pair repeats."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, sources: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        totals = weights.new_zeros(len(logits), 1).index_put_((sources,), weights[:, None], accumulate=True)
+        slope, normalisers = torch.empty_like(logits), []
+        size = max(1, (CPU_CHUNK if logits.is_cpu else GPU_CHUNK) // logits.shape[1])
+        for chunk, total, own in zip(logits.split(size), totals.split(size), slope.split(size), strict=True):
+            logs = chunk.log_softmax(1, dtype=torch.float32)
+            normalisers.append(chunk[:, 0] - logs[:, 0])
+            own.copy_(logs.exp_().mul_(total))
+        logs = logits[sources, targets] - torch.cat(normalisers)[sources]
+        # Where the model is sure, these nearly cancel, which takes fp32.
+        slope[sources, targets] = (logs.exp() * totals[sources, 0] - weights).to(slope.dtype)
+        context.save_for_backward(slope)
+        return -(logs * weights).sum()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        return context.saved_tensors[0] * gradient, None, None, None

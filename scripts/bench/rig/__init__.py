@@ -1,0 +1,1 @@
+"""What the benchmarks share: their data, the paper's shapes and the stock stack."""
