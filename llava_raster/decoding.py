@@ -71,7 +71,7 @@ class Decoder:
                 i, node, path = fed[source]
                 if token == self.codec.terminator:
                     if name := plain_name(self.codec.decode(node.tokens)):
-                        found[i][name] += math.exp(chance - node.surprise)  # type: ignore[assignment]
+                        found[i][name] += math.exp(chance - node.surprise)
                 elif len(node.tokens) < max_tokens:
                     heapq.heappush(frontiers[i], Node(node.surprise - chance, (*node.tokens, token), path))
 

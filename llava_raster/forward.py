@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import torch
-from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
@@ -43,7 +42,7 @@ class Projections(nn.Module):
     def __init__(self, parent: nn.Module, names: str, repack: bool) -> None:
         super().__init__()
         linears = [getattr(parent, name) for name in names.split() if hasattr(parent, name)]
-        adapted = [linear for linear in linears if isinstance(linear, LoraLayer)]
+        adapted = [linear for linear in linears if hasattr(linear, "lora_A")]
         self.bases = nn.ModuleList(Frozen(getattr(linear, "base_layer", linear), repack) for linear in linears)
         self.lora_A = nn.ModuleList(linear.lora_A["default"] for linear in adapted)
         self.lora_B = nn.ModuleList(linear.lora_B["default"] for linear in adapted)
@@ -58,7 +57,7 @@ class Projections(nn.Module):
         return outputs
 
     def _narrowed(self, states: Tensor) -> Sequence[Tensor]:
-        weights = [lora_A.weight for lora_A in self.lora_A]
+        weights = list(self.lora_A.parameters())
         if isinstance(self.dropout, nn.Dropout):  # each has a mask of its own
             return [self.dropout(states) @ weight.to(states.dtype).T * self.scaling for weight in weights]
         return (states @ torch.cat(weights).to(states.dtype).T * self.scaling).chunk(len(weights), 1)

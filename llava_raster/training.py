@@ -35,7 +35,8 @@ class Lesson:
 
 def collate(network: Network, lessons: Sequence[Lesson], tail_weight: float = 1.0) -> Pack:
     batch = pack([lesson.tokens for lesson in lessons], network.raster_token, tail_weight)
-    batch["row"] |= network.pixel_inputs([lesson.draw() for lesson in lessons if lesson.draw])
+    if rasters := [lesson.draw() for lesson in lessons if lesson.draw]:
+        batch["row"]["pixel_values"] = network.pixel_inputs(rasters)["pixel_values"]
     return batch
 
 
