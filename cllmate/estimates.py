@@ -69,7 +69,7 @@ def _stage(network: Network, stage: Stage, lessons: Sequence[Lesson], zero: dict
         if stage.gradient_checkpointing
         else text.num_hidden_layers * layer
     )
-    logits = 3 * 4 * text.vocab_size * max(len(row["read_at"]) for row in rows)
+    logits = 3 * width * text.vocab_size * max(len(row["read_at"]) for row in rows)
     memory = frozen + trained * state + max(tokens) * kept * width + logits
 
     summary = adapted.summary

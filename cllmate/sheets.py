@@ -193,7 +193,8 @@ def _workbook(file: Path) -> dict[str, list[list[Any]]]:
         with file.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        return {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        return {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in sheets}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{file} is not a whole workbook ({error}). Save it again, without a password.") from None
 

@@ -17,8 +17,6 @@ from llava_raster.kernels import Frozen, Gated, rms_norm
 from llava_raster.model import Network
 from llava_raster.packing import Row
 
-MAX_REPACKED = 600e6  # parameters of an LLM whose weights are worth copying for the CPU's sake
-
 
 class Memory:
     """One layer's keys and values of the rows so far."""
@@ -39,25 +37,25 @@ class Memory:
 class Projections(nn.Module):
     """Those of `names` that a stock `parent` has: frozen linear maps of the same states, with PEFT's LoRA if any."""
 
-    def __init__(self, parent: nn.Module, names: str, repack: bool) -> None:
+    def __init__(self, parent: nn.Module, names: str) -> None:
         super().__init__()
         linears = [getattr(parent, name) for name in names.split() if hasattr(parent, name)]
         adapted = [linear for linear in linears if hasattr(linear, "lora_A")]
-        self.bases = nn.ModuleList(Frozen(getattr(linear, "base_layer", linear), repack) for linear in linears)
+        self.bases = nn.ModuleList(getattr(linear, "base_layer", linear) for linear in linears)
         self.lora_A = nn.ModuleList(linear.lora_A["default"] for linear in adapted)
         self.lora_B = nn.ModuleList(linear.lora_B["default"] for linear in adapted)
         if adapted:
             self.dropout, self.scaling = adapted[0].lora_dropout["default"], adapted[0].scaling["default"]
 
     def forward(self, states: Tensor) -> list[Tensor]:
-        outputs = [base(states) for base in self.bases]
+        outputs = [Frozen.apply(states, base) for base in self.bases]
         if self.lora_A:
             for output, narrow, lora_B in zip(outputs, self._narrowed(states), self.lora_B, strict=True):
                 output.addmm_(narrow, lora_B.weight.to(states.dtype).T)
         return outputs
 
     def _narrowed(self, states: Tensor) -> Sequence[Tensor]:
-        weights = list(self.lora_A.parameters())
+        weights = tuple(self.lora_A.parameters())
         if isinstance(self.dropout, nn.Dropout):  # each has a mask of its own
             return [self.dropout(states) @ weight.to(states.dtype).T * self.scaling for weight in weights]
         return (states @ torch.cat(weights).to(states.dtype).T * self.scaling).chunk(len(weights), 1)
@@ -66,13 +64,13 @@ class Projections(nn.Module):
 class Layer(nn.Module):
     """A decoder layer of any of `model.LLAMA_LIKE`. States are (tokens, width), or (tokens, heads, width)."""
 
-    def __init__(self, stock: Any, config: Any, repack: bool) -> None:
+    def __init__(self, stock: Any, config: Any) -> None:
         super().__init__()
         attention, mlp = stock.self_attn, stock.mlp
         self.attention_norm, self.mlp_norm = stock.input_layernorm, stock.post_attention_layernorm
-        self.qkv = Projections(attention, "q_proj k_proj v_proj qkv_proj", repack)  # Phi-3 has them as one
-        self.gate_up = Projections(mlp, "gate_proj up_proj gate_up_proj", repack)
-        self.out, self.down = Projections(attention, "o_proj", repack), Projections(mlp, "down_proj", repack)
+        self.qkv = Projections(attention, "q_proj k_proj v_proj qkv_proj")  # Phi-3 has them as one
+        self.gate_up = Projections(mlp, "gate_proj up_proj gate_up_proj")
+        self.out, self.down = Projections(attention, "o_proj"), Projections(mlp, "down_proj")
         self.q_norm, self.k_norm = getattr(attention, "q_norm", None), getattr(attention, "k_norm", None)
         self.head_width = attention.head_dim
         heads = config.num_attention_heads, config.num_key_value_heads, config.num_key_value_heads
@@ -111,38 +109,32 @@ def _turn(states: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 
 class Head(nn.Module):
-    def __init__(self, norm: nn.Module, linear: nn.Linear, repack: bool) -> None:
+    def __init__(self, norm: nn.Module, linear: nn.Linear) -> None:
         super().__init__()
-        self.norm, self.linear = norm, Frozen(linear, repack)
+        self.norm, self.linear = norm, linear
 
     def forward(self, states: Tensor) -> Tensor:
-        return self.linear(rms_norm(states, self.norm))
+        return Frozen.apply(rms_norm(states, self.norm), self.linear)
 
 
 class TreeLlava(nn.Module):
     """It shares the network's parameters, and is void once LoRA is put into the LLM or merged."""
 
-    def __init__(
-        self, network: Network, recompute: bool = False, partitioned: bool = False, flash: bool | None = None
-    ) -> None:
-        """It may `recompute` each layer for the gradient. Weights that ZeRO has `partitioned` are never copied.
-
-        By default it uses `flash`-attn wherever that works.
-        """
+    def __init__(self, network: Network, recompute: bool = False, flash: bool | None = None) -> None:
+        """It may `recompute` each layer for the gradient. By default it uses `flash`-attn wherever that works."""
         super().__init__()
         llava, llm = network.llava, network.llava.model.language_model
-        on_cpu = torch.backends.mkldnn.is_available() and not torch.cuda.is_available()
-        repack = on_cpu and not partitioned and llm.num_parameters() <= MAX_REPACKED
         self.network, self.config, self.recompute = network, llm.config, recompute
         self.flash = llava.lm_head.weight.dtype == torch.bfloat16 and bool(flash_kernel()) if flash is None else flash
         self.tower, self.projector = llava.model.vision_tower, llava.model.multi_modal_projector
         self.embedding, self.rotary = llm.embed_tokens, llm.rotary_emb
-        self.layers = nn.ModuleList(Layer(layer, llm.config, repack) for layer in llm.layers)
-        self.head = Head(llm.norm, llava.lm_head, repack)
+        self.layers = nn.ModuleList(Layer(layer, llm.config) for layer in llm.layers)
+        self.head = Head(llm.norm, llava.lm_head)
 
     def forward(self, row: Row, memories: list[Memory] | None = None) -> Tensor:
         """(positions read, vocabulary) logits. The `memories` of the layers hold the tree's earlier rows."""
-        states = self.embedding(row["tokens"])
+        # ZeRO-3 takes a layer's gradients to be complete when that of its input is.
+        states = self.embedding(row["tokens"]).detach().requires_grad_(torch.is_grad_enabled())
         if "pixel_values" in row:
             patches = torch.cat(self.network.llava.get_image_features(row["pixel_values"]).pooler_output)
             placeholders = (row["tokens"] == self.network.raster_token)[:, None]

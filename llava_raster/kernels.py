@@ -12,44 +12,28 @@ from torch.autograd import Function
 for cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
     os.environ.setdefault(cache, "64")
 
+ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 FEW_KEYS = 256  # beyond which the weights of attention are computed again for the gradient, and not kept
 CPU_CHUNK, GPU_CHUNK = 2**19, 2**26  # logits held in fp32 at once
 
 
-class Frozen(nn.Module):
-    """A linear map that is not trained.
+class Frozen(Function):
+    """What a `linear` layer gives whose weight is not trained. Under ZeRO, that weight comes and goes."""
 
-    With `repack` it multiplies by copies of its weight in oneDNN's blocked layout, one for each direction. Plain
-    products lay the weight out anew each time, and in fp32 they go to MKL, which runs at half speed on AMD's CPUs.
-    """
-
-    def __init__(self, linear: nn.Linear, repack: bool) -> None:
-        super().__init__()
-        self.weight, self.bias, self.repack = linear.weight, linear.bias, repack
-        self._packed: dict[bool, Tensor] = {}
-
-    def forward(self, states: Tensor) -> Tensor:
-        return _FrozenProduct.apply(states, self) if states.requires_grad else self.product(states)
-
-    def product(self, states: Tensor, backward: bool = False) -> Tensor:
-        bias = None if backward else self.bias
-        if backward not in self._packed:
-            weight = self.weight.T if backward else self.weight
-            if not self.repack:
-                return nn.functional.linear(states, weight, bias)
-            self._packed[backward] = torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous())
-        return torch.ops.mkldnn._linear_pointwise.default(states, self._packed[backward], bias, "none", [], "")
-
-
-class _FrozenProduct(Function):
     @staticmethod
-    def forward(context: Any, states: Tensor, linear: Frozen) -> Tensor:
+    def forward(context: Any, states: Tensor, linear: nn.Linear) -> Tensor:
         context.linear = linear
-        return linear.product(states)
+        return _product(states, linear.weight, linear.bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return context.linear.product(gradient, backward=True), None
+        return _product(gradient, context.linear.weight.T), None
+
+
+def _product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if ONEDNN and states.is_cpu and states.dtype == torch.float32:  # torch would ask MKL, which is half as fast on AMD
+        return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
+    return nn.functional.linear(states, weight, bias)
 
 
 def rms_norm(states: Tensor, norm: Any) -> Tensor:

@@ -50,9 +50,7 @@ class Objective(torch.nn.Module):
         return CrossEntropy.apply(self.llava(batch["row"]), batch["sources"], batch["targets"], batch["weights"])
 
 
-def course_of(
-    network: Network, adapted: Adapted, stage: Stage, lessons: Sequence[Lesson], seed: int, partitioned: bool = False
-) -> Course:
+def course_of(network: Network, adapted: Adapted, stage: Stage, lessons: Sequence[Lesson], seed: int) -> Course:
     def prepare(examples: Sequence[int]) -> tuple[Pack, float]:
         batch = collate(network, [lessons[i] for i in examples], stage.tail_weight)
         return batch, batch["weights"].sum().item()
@@ -62,7 +60,7 @@ def course_of(
     )
     batches = [batch.tolist() for order in orders for batch in order.split(stage.batch)]
     return Course(
-        module=Objective(TreeLlava(network, stage.gradient_checkpointing, partitioned)),
+        module=Objective(TreeLlava(network, stage.gradient_checkpointing)),
         groups=adapted.groups,
         batches=batches,
         micro_batch=stage.micro_batch,
@@ -89,7 +87,7 @@ def train_stage(
     """
     set_seed(seed)
     adapted, runtime = Adapted(network.llava, stage), runtime or Runtime()
-    course = course_of(network, adapted, stage, lessons, seed, partitioned=bool(runtime.deepspeed))
+    course = course_of(network, adapted, stage, lessons, seed)
     if (folder / WEIGHTS).exists():
         log.info("%s: loading its finished weights", folder.name)
         course.load(folder / WEIGHTS)

@@ -59,7 +59,7 @@ def test_a_visitor_picks_forecasts_and_uploads(trained, browser, simulated, tmp_
         expect(browser.locator("#evidence")).to_contain_text("Really reported")
         ask("2020-08-10", "southbay")
         expect(answer).to_contain_text("Southbay, 2020-08-10")
-        expect(browser.get_by_label("What it is asked")).to_have_value(re.compile("August [A-C] [A-C] "))
+        expect(browser.get_by_label("What it is asked")).to_have_value(re.compile("August A D "))
         browser.locator(".cl-map img").first.click()
         expect(answer).to_contain_text(re.compile(r"3[45]\.\d\dN 15[23]\.\d\dW"))
         ask("2020-08-10", "<img src=x onerror=alert(1)>")

@@ -268,9 +268,9 @@ def test_the_sample_runs_from_the_command_line_and_says_that_it_is_simulated(tin
     assert "simulated" in command("forecast", tmp_path / "model", "--weather", tmp_path / "sample").stdout
 
 
-def test_commands_that_need_no_model_work_without_torch(data, trained, tmp_path):
+def test_commands_that_need_no_model_never_import_torch(data, trained, tmp_path):
     def without_torch(*arguments):
-        code = "import sys; sys.modules['torch'] = None; from cllmate.cli import main; main()"
+        code = "import sys, cllmate.cli as c; c.main(standalone_mode=False); sys.exit('torch' in sys.modules)"
         return subprocess.check_output([sys.executable, "-c", code, *arguments], text=True, cwd=tmp_path)
 
     without_torch("ingest", data["weather"], "--out", "store.zarr")

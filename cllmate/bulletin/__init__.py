@@ -114,7 +114,7 @@ class Bulletin(Settings):
                 for f in self.notable
             ]
             cautions = dict.fromkeys(f.caution for f in self.forecasts if f.caution)
-            lines += [f"Of {len(self.forecasts)} forecasts, {self.tally}. Other formats list them all.", ""]
+            lines += [f"Of {len(self.forecasts)} forecasts, {self.tally}. JSON, CSV and GeoJSON list them all.", ""]
             lines += [f"For some areas: {caution}" for caution in cautions]
         return "\n".join([self.weather, "", *lines, *self.notes])
 

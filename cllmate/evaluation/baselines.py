@@ -6,6 +6,7 @@ from itertools import islice, product
 from statistics import fmean
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cllmate.archive import Archive
 from cllmate.calibration import CANDIDATES, Calibration, Prediction
@@ -64,17 +65,22 @@ class _Tally:
 
     def __init__(self, dataset: Dataset) -> None:
         past = {example.spot: example.events for example in dataset.with_events("train")}
-        self.days = np.array([spot.day.toordinal() for spot in past])
-        self.centres = np.array([spot.centre for spot in past])
-        self.names, self.name_of = np.unique([name for names in past.values() for name in names], return_inverse=True)
-        self.example_of = np.repeat(np.arange(len(past)), list(map(len, past.values())))
+        mentions = [(name, spot.day.toordinal() % YEAR_DAYS, spot.centre) for spot in past for name in past[spot]]
+        names, seasons, centres = zip(*mentions, strict=True)
+        self.names, self.name_of = np.unique(names, return_inverse=True)
+        self.seasons, self.season_of = np.unique(seasons, return_inverse=True)
+        self.centres, self.centre_of = np.unique(centres, return_inverse=True, axis=0)
 
     def rank(self, examples: Sequence[Example], days: float, degrees: float) -> list[Reply]:
+        def nearness(distances: NDArray[np.float64]) -> NDArray[np.float64]:
+            return np.exp(((distances**2).min() - distances**2) / 2)
+
         replies = []
         for example in examples:
-            season = (self.days - example.spot.day.toordinal() + YEAR_DAYS / 2) % YEAR_DAYS - YEAR_DAYS / 2
-            remoteness = (season / days) ** 2 + (example.spot.centre.separation(self.centres) / degrees) ** 2
-            counts = np.bincount(self.name_of, np.exp((remoteness.min() - remoteness) / 2)[self.example_of])
+            apart = abs(self.seasons - example.spot.day.toordinal() % YEAR_DAYS)
+            in_season = nearness(np.minimum(apart, YEAR_DAYS - apart) / days)
+            in_place = nearness(example.spot.centre.separation(self.centres) / degrees)
+            counts = np.bincount(self.name_of, in_season[self.season_of] * in_place[self.centre_of])
             top = np.argsort(-counts, kind="stable")[:CANDIDATES]
             replies.append(Reply(None, self.names[top].tolist(), (counts[top] / counts.sum()).tolist()))
         return replies

@@ -84,6 +84,9 @@ class Opener:
     def layers(self, sources: Sequence[PathLike]) -> list[Layer]:
         if not sources:
             raise InputError(f"No weather was given. {ADVICE}")
+        # A chunk is wanted once, and HDF5 would keep up to 64 MB of them for each variable of each open file.
+        self.opened.callback(netCDF4.set_chunk_cache, *netCDF4.get_chunk_cache())
+        netCDF4.set_chunk_cache(nelems=1)
         files = {path.resolve(): path for source in sources for path in weather_files(source)}
         found = {str(url): self._zarr(str(url), str(url)) for url in sources if is_url(url)}
         for path in sorted(files.values()):
