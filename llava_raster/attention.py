@@ -22,7 +22,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from llava_raster.kernels import Rows, masked_attention
+from llava_raster.kernels import PlainAttention, Rows, fused_attention
 
 log = logging.getLogger(__name__)
 
@@ -118,12 +118,14 @@ def attention_for(layout: Layout, config: Any, states: Tensor, flash: bool) -> A
         raise ValueError(f"An example has {depth} tokens, and the LLM attends to only {window}. Lower raster.size.")
     if flash and (kernel := flash_kernel()):
         return _by_segment(layout, kernel, states)
-    heads = config.num_key_value_heads
-    return _by_block(layout, heads, config.num_attention_heads // heads, states)
+    # Qwen 2's scores, for one, are too large to be rounded to bf16.
+    plain = states.is_cpu and (states.dtype == torch.float32 or config.model_type == "llama")
+    return _by_block(layout, PlainAttention.apply if plain else fused_attention, config, states)
 
 
-def _by_block(layout: Layout, heads: int, sharing: int, like: Tensor) -> Attend:
-    """For `heads` of keys, each read by `sharing` heads of queries, which count as that many more queries."""
+def _by_block(layout: Layout, kernel: Callable[..., Tensor], config: Any, like: Tensor) -> Attend:
+    """Heads of queries that share a head of keys count as that many more queries."""
+    heads, sharing = config.num_key_value_heads, config.num_attention_heads // config.num_key_value_heads
     groups, new = list(groups_of(layout.segments)), len(like) * heads
 
     def rows(tokens: Iterator[NDArray[np.int64]]) -> Tensor:
@@ -144,9 +146,7 @@ def _by_block(layout: Layout, heads: int, sharing: int, like: Tensor) -> Attend:
             *(keys(states.reshape(-1, width)).split(key_counts) for states in (key, value)),
         )
         outputs = [
-            masked_attention(mask, *(part.view(len(mask), heads, -1, width) for part in own)).reshape(
-                -1, sharing * width
-            )
+            kernel(mask, *(part.view(len(mask), heads, -1, width) for part in own)).reshape(-1, sharing * width)
             for mask, *own in zip(masks, *parts, strict=True)
         ]
         return order(torch.cat(outputs)).view(query.shape)

@@ -60,28 +60,28 @@ class _RmsNorm(Function):
         return gradient.addcmul_(unit, along, value=-1 / len(weight)).mul_(scale), None, None
 
 
-def masked_attention(mask: Tensor, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """With `mask` added to the unscaled scores. On a CPU, plain products take half the time of the fused kernel."""
-    if query.is_cpu:
-        return _Attention.apply(mask, query, key, value)
+def fused_attention(mask: Tensor, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """With `mask` added to the unscaled scores."""
     return nn.functional.scaled_dot_product_attention(query, key, value, mask, scale=1)
 
 
-class _Attention(Function):
+class PlainAttention(Function):
+    """The same in half the time on a CPU, but with the scores rounded to the type of the states."""
+
     @staticmethod
     def weights(mask: Tensor, query: Tensor, key: Tensor) -> Tensor:
         return (query @ key.mT).add_(mask).softmax(-1)
 
     @staticmethod
     def forward(context: Any, mask: Tensor, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        weights = _Attention.weights(mask, query, key)
+        weights = PlainAttention.weights(mask, query, key)
         context.save_for_backward(mask, query, key, value, weights if key.shape[-2] <= FEW_KEYS else None)
         return weights @ value
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor, Tensor]:
         mask, query, key, value, kept = context.saved_tensors
-        weights = _Attention.weights(mask, query, key) if kept is None else kept
+        weights = PlainAttention.weights(mask, query, key) if kept is None else kept
         to_scores = torch.ops.aten._softmax_backward_data(gradient @ value.mT, weights, -1, weights.dtype)
         return None, to_scores @ key, to_scores.mT @ query, weights.mT @ gradient
 

@@ -73,7 +73,7 @@ def assemble(backbones: Backbones, raster_size: int, channels: int = 3, pretrain
         with torch.random.fork_rng([]):  # so that the projector starts the same whatever the tower's shape
             tower = load_tower(backbones.tower, *shape, pretrained)
         llava, tokenizer = _join(tower, backbones, pretrained)
-    if not torch.cuda.is_available():  # see `kernels.masked_attention`
+    if not torch.cuda.is_available():  # see `kernels.PlainAttention`
         llava.model.vision_tower.set_attn_implementation("eager")
     (mean, std), (tokens, class_token) = pixel_scale(backbones.sources[-1]), tokens_of(llava.model.vision_tower)
     llava.config.update(

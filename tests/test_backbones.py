@@ -12,7 +12,9 @@ import cllmate
 from cllmate import InputError
 from llava_raster import attention
 from llava_raster.codec import Codec
+from llava_raster.forward import TreeLlava
 from llava_raster.lora import Adapted
+from llava_raster.packing import Tree
 from llava_raster.template import Conversation
 from llava_raster.training import collate
 
@@ -75,6 +77,25 @@ def test_an_llm_like_llama_gives_its_stock_loss_and_another_is_refused(build, ba
     ours, stock = mean_loss(network, lessons), stock_loss(network.llava, network, lessons, 1)
     torch.testing.assert_close(ours, stock)
     torch.testing.assert_close(*(torch.autograd.grad(loss, trained) for loss in (ours, stock)), rtol=1e-3, atol=1e-5)
+
+
+def test_huge_attention_scores_cost_no_more_precision_than_in_stock_llava(build, backbones, tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(backbones / "llm")
+    shape = {"hidden_size": 128, "intermediate_size": 96, "num_attention_heads": 2, "num_key_value_heads": 2}
+    torch.manual_seed(0)
+    shape |= {"rope_parameters": {"rope_type": "default", "rope_theta": 1e9}}
+    config = AutoConfig.for_model("qwen2", **shape, num_hidden_layers=1, vocab_size=600, initializer_range=0.1)
+    llm = AutoModelForCausalLM.from_config(config)
+    for linear in llm.model.layers[0].self_attn.q_proj, llm.model.layers[0].self_attn.k_proj:
+        linear.bias.data[31::32], linear.weight.data[31::32] = 64, 0  # in the features that hardly turn
+    llm.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    network, _ = build(**{"model.llm": str(tmp_path), "model.precision": "bf16"})
+    tree = Tree()
+    row = tree.take_row(tree.grow((), tuple(range(10, 50))))
+    ours, stock = TreeLlava(network)(row), network.llava(row["tokens"][None]).logits[0]
+    exact = network.llava.float()(row["tokens"][None]).logits[0]
+    assert (ours - exact).norm() < 2 * (stock - exact).norm()
 
 
 def documented_kernel(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, causal):

@@ -132,6 +132,9 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(data, settings, alone, tmp_
         patched.setattr(loop, "save_file", running_out)
         cllmate.train(out=tmp_path, **data, overrides=settings | {"runtime.save_every": 0})
     assert [file.name for file in tmp_path.glob(".cllmate/*/stage2/*")] == [loop.CHECKPOINT]
+    with monkeypatch.context() as patched, pytest.raises(cllmate.InputError, match="written by a newer CLLMate"):
+        patched.setattr(loop, "CHECKPOINT_FORMAT", "0")
+        cllmate.train(out=tmp_path, **data, overrides=settings)
     cllmate.train(out=tmp_path, **data, overrides=settings)
     torch.testing.assert_close(weights(tmp_path), weights(alone), rtol=0, atol=0)
 

@@ -15,6 +15,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from llava_raster.attention import groups_of
 from llava_raster.codec import Encoded
 from llava_raster.forward import TreeLlava
+from llava_raster.kernels import PlainAttention, fused_attention
 from llava_raster.loop import optimise
 from llava_raster.lora import Adapted
 from llava_raster.packing import MIN_BRANCH_WEIGHT, pack
@@ -119,6 +120,16 @@ def test_lora_dropout_draws_the_masks_that_peft_draws(build):
         torch.testing.assert_close(ours, stock, rtol=1e-3, atol=1e-4)
         losses.append(ours.sum().item())
     assert losses[0] != pytest.approx(losses[1])
+
+
+def test_the_fused_attention_of_a_gpu_gives_the_same_loss_and_gradients(build, monkeypatch):
+    network, recipe = build()
+    batch, results = collate(network, lessons_for(network, recipe)), []
+    for kernel in PlainAttention.apply, fused_attention:
+        monkeypatch.setattr(PlainAttention, "apply", kernel)
+        loss = summed_loss(network, batch) / batch["weights"].sum()
+        results.append((loss, torch.autograd.grad(loss, list(network.llava.model.multi_modal_projector.parameters()))))
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-6)
 
 
 def test_no_example_sees_another(build):
