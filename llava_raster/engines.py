@@ -49,6 +49,8 @@ class Replicas:
         return loss.detach()
 
     def get(self, parameter: Parameter, moment: str | None = None) -> Tensor:
+        if moment and parameter not in self.adam.state:  # it has had no gradient
+            return torch.zeros_like(parameter)
         return self.adam.state[parameter][moment] if moment else parameter.data
 
     def set(self, parameter: Parameter, value: Tensor, moment: str | None = None) -> None:

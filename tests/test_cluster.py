@@ -139,6 +139,21 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(data, settings, alone, tmp_
     torch.testing.assert_close(weights(tmp_path), weights(alone), rtol=0, atol=0)
 
 
+def test_a_model_without_rasters_saves_checkpoints_and_resumes(data, settings, tmp_path, monkeypatch):
+    def stopping(tensors, file, metadata):
+        if "stage2" in file.parts and metadata["step"] == "3":
+            raise KeyboardInterrupt
+        save(tensors, file, metadata)
+
+    save, blind = loop.save_file, settings | {"template.raster": False}
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(loop, "save_file", stopping)
+        cllmate.train(out=tmp_path / "stopped", **data, overrides=blind | {"runtime.save_every": 0})
+    for name in "stopped", "straight":
+        cllmate.train(out=tmp_path / name, **data, overrides=blind)
+    torch.testing.assert_close(weights(tmp_path / "stopped"), weights(tmp_path / "straight"), rtol=0, atol=0)
+
+
 def test_one_script_goes_from_news_to_both_tables(simulated, tiny, backbones, tmp_path):
     weather = simulated[1].isel(time=slice(60))
     weather.assign_coords(latitude=weather.latitude - 10, longitude=weather.longitude + 265).to_netcdf(
