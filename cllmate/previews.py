@@ -75,17 +75,16 @@ def build_graph(
     with TemporaryDirectory() as scratch:
         if sample or weather or not events:
             events, weather = data_files(events, weather, sample, Path(scratch))
-        by_weather = weather if training or not sample else None
-        chosen = (
-            load_dataset(settings, events, by_weather).graph_events
-            if by_weather
-            else read_events(events, settings.region)
-        )
-        if training and not by_weather:
-            chosen = [e for e in chosen if not settings.region or settings.region.contains(e.lat, e.lon)]
+        if weather and (training or not sample):
+            chosen = load_dataset(settings, events, weather).graph_events
+        elif training:
+            region = settings.region
+            chosen = [e for e in read_events(events, region) if not region or region.contains(e.lat, e.lon)]
             split = resolve(settings.split, [e.date for e in chosen])
             if not (chosen := [e for e in chosen if in_graph(e.date, split)]):
                 raise InputError(f"{events} has no event on a training day. Set a later split.test_from.")
+        else:
+            chosen = read_events(events, settings.region)
     chosen = merged(chosen, read_merges(merge)) if merge else chosen
     if out:
         from cllmate.graph_views import write_views

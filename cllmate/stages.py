@@ -134,8 +134,7 @@ def _stages(curriculum: Curriculum, network: Network, work: Path) -> Iterator[tu
 
     second = fingerprint(first, between, recipe.template, recipe.stage2.essence, _digest(curriculum.talks))
     if rasters:
-        blind = {} if recipe.template.raster else {"tower_lr": 0, "projector_lr": 0}
-        yield partial(train_stage, network, recipe.stage2.model_copy(update=blind), rasters), work / second / "stage2"
+        yield partial(train_stage, network, recipe.stage2, rasters), work / second / "stage2"
 
 
 def _assemble(recipe: Recipe, pretrained: bool) -> Network:

@@ -49,7 +49,7 @@ class Replicas:
         return loss.detach()
 
     def get(self, parameter: Parameter, moment: str | None = None) -> Tensor:
-        if moment and parameter not in self.adam.state:  # it has had no gradient
+        if moment and parameter not in self.adam.state:  # it has had no gradient, as a tower without rasters
             return torch.zeros_like(parameter)
         return self.adam.state[parameter][moment] if moment else parameter.data
 
