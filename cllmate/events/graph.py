@@ -1,12 +1,14 @@
 """The causal graph of events, and the text from which stage 1 learns it (paper, section 3.1.2)."""
 
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import batched
 from typing import Self
 
 from cllmate.events.record import Event
+from cllmate.events.synonyms import meaning
 from llava_raster.conversation import Conversation
 
 TASK = "You know what weather and climate events lead to."
@@ -26,11 +28,41 @@ class CausalGraph:
         counts: dict[str, Counter[str]] = {name: Counter() for name in sorted(names.values())}
         for event in events:
             counts[event.event].update(names[id] for id in event.effects if id in names)
+        return cls.from_counts(counts)
+
+    @classmethod
+    def from_counts(cls, counts: Mapping[str, Mapping[str, int]]) -> Self:
         return cls({name: dict(sorted(c.items(), key=lambda edge: (-edge[1], edge[0]))) for name, c in counts.items()})
 
     @property
     def edges(self) -> int:
         return sum(map(len, self.effects.values()))
+
+    @cached_property
+    def links(self) -> Counter[tuple[str, str]]:
+        """The reports of each cause and effect."""
+        return Counter({(cause, effect): n for cause, own in self.effects.items() for effect, n in own.items()})
+
+    @cached_property
+    def synonyms(self) -> dict[str, list[str]]:
+        """The names of each `meaning`, first that with the most reported links."""
+        reports = Counter(dict.fromkeys(self.effects, 0))
+        for ends, count in self.links.items():
+            reports.update(dict.fromkeys(ends, count))
+        names = defaultdict(list)
+        for name in sorted(reports, key=lambda name: (-reports[name], name)):
+            names[meaning(name)].append(name)
+        return dict(names)
+
+    @cached_property
+    def joined(self) -> Self:
+        """As people are shown it: synonyms under their first name, without the links from one to another."""
+        first = {name: names[0] for names in self.synonyms.values() for name in names}
+        counts: dict[str, Counter[str]] = {name: Counter() for name in sorted(first.values())}
+        for (cause, effect), count in self.links.items():
+            if first[cause] != first[effect] or cause == effect:
+                counts[first[cause]][first[effect]] += count
+        return self.from_counts(counts)
 
     def causes(self, effect: str) -> dict[str, int]:
         """What caused `effect` and how often that was reported, commonest first."""

@@ -15,6 +15,7 @@ from cllmate.errors import InputError
 from cllmate.events.graph import CausalGraph
 from cllmate.events.names import suggest_merges
 from cllmate.events.record import Event
+from cllmate.events.synonyms import meaning
 from cllmate.io.files import write_text
 from cllmate.io.outputs import OutputFiles
 from llava_raster.conversation import plain_name
@@ -34,7 +35,8 @@ def network(graph: CausalGraph) -> nx.DiGraph:
 
 
 def statistics(graph: CausalGraph) -> str:
-    links, parts = _links(graph), list(map(len, nx.weakly_connected_components(network(graph))))
+    graph = graph.joined
+    links, parts = graph.links, list(map(len, nx.weakly_connected_components(network(graph))))
     lines = [
         f"{len(graph.effects)} kinds of event and {graph.edges} links, reported {links.total()} times",
         f"{max(parts, default=0)} kinds are joined in the largest part, and {parts.count(1)} stand alone",
@@ -44,26 +46,27 @@ def statistics(graph: CausalGraph) -> str:
 
 
 def links_of(graph: CausalGraph, event: str) -> str:
-    name = known_name(graph, event)
-    lines = []
+    name, *synonyms = known_names(graph, event)
+    graph, lines = graph.joined, [f"Counted as {name}: {', '.join(synonyms)}"] if synonyms else []
     for title, links in {"Causes": graph.causes(name), "Consequences": graph.effects[name]}.items():
         lines += [f"{title} of {name}", *([f"{n:>6}  {other}" for other, n in links.items()] or ["  none reported"])]
     return "\n".join(lines)
 
 
-def known_name(graph: CausalGraph, event: str) -> str:
-    if (name := plain_name(event)) not in graph.effects:
-        similar = difflib.get_close_matches(name, graph.effects) or list(graph.walk())[:3]
+def known_names(graph: CausalGraph, event: str) -> list[str]:
+    """The graph's names for `event`, first that under which they are joined."""
+    if not (names := graph.synonyms.get(meaning(name := plain_name(event)))):
+        similar = difflib.get_close_matches(name, graph.joined.effects) or list(graph.joined.walk())[:3]
         raise InputError(f"The graph has no event {event!r}. Try {', '.join(similar)}.")
-    return name
+    return names
 
 
 def picture(graph: CausalGraph, event: str | None = None) -> Figure:
     """The commonest links, or those of one `event`, with causes to the left of their consequences."""
     from matplotlib.figure import Figure
 
-    name, drawn = event and known_name(graph, event), nx.DiGraph()
-    for (cause, effect), count in _links(graph).most_common():
+    name, graph, drawn = event and known_names(graph, event)[0], graph.joined, nx.DiGraph()
+    for (cause, effect), count in graph.links.most_common():
         loops = cause == effect or (cause in drawn and effect in drawn and nx.has_path(drawn, effect, cause))
         if not loops and name in (None, cause, effect):
             drawn.add_edge(cause, effect, reports=count)
@@ -82,7 +85,7 @@ def picture(graph: CausalGraph, event: str | None = None) -> Figure:
         box = {"boxstyle": "round,pad=0.35", "fc": CAUSE if drawn.out_degree(node) else EFFECT, "ec": "none"}
         label = textwrap.fill(textwrap.shorten(node, 40), 20)
         boxes[node] = axes.text(x, y, label, ha="center", va="center", color=INK, bbox=box, parse_math=False)
-    most = max(_links(graph).values(), default=1)
+    most = max(graph.links.values(), default=1)
     for cause, effect, count in drawn.edges(data="reports"):
         arrow = {"arrowstyle": "-|>", "color": "#5b7f9b", "alpha": 0.55, "lw": 0.7 + 4 * count / most, "shrinkB": 6}
         axes.annotate("", (0, 0.5), (1, 0.5), boxes[effect], boxes[cause], arrow | {"shrinkA": 6}, zorder=1)
@@ -112,7 +115,3 @@ def _columns(drawn: nx.DiGraph) -> dict[str, tuple[int, float]]:
         nodes.sort(key=lambda node: fmean([places[cause][1] for cause in drawn.pred[node]] or [0]))
         places |= {node: (x, (i + 0.5) / len(nodes)) for i, node in enumerate(nodes)}
     return places
-
-
-def _links(graph: CausalGraph) -> Counter[tuple[str, str]]:
-    return Counter({(cause, effect): n for cause, effects in graph.effects.items() for effect, n in effects.items()})

@@ -25,6 +25,7 @@ from cllmate.io.outputs import OutputFiles
 from llava_raster.conversation import MAX_NAME, normalise
 
 EVENT_FILES = OutputFiles("events")
+WITH_AMOUNT = 2  # the format of a line whose `amount` is ours
 
 
 @lru_cache(2**16)  # which also lets the events of a large file share their names
@@ -72,8 +73,9 @@ class Event:
     box: CheckedBox | None = None  # the area reported; without one the event is a point
     approximate: bool | None = None  # it happened somewhere in `box`, and `lat` and `lon` only mark that box
     effects: EffectIds = ()  # the events that this one leads to, which a record lists under "causes"
+    amount: Annotated[float, Field(gt=0)] | None = None  # of one of the `HARMS`, in its unit
     simulated: bool | None = None  # labels every model and figure that comes of it
-    format: Annotated[int, Field(ge=1, le=1)] = 1
+    format: Annotated[int, Field(ge=1, le=WITH_AMOUNT)] = 1
     # A record's other keys, which also read as attributes.
     model_extra: Annotated[dict[str, Any] | None, Field(exclude=True)] = dataclasses.field(default=None, hash=False)
 
@@ -84,11 +86,15 @@ class Event:
             raise ValueError("end_date is before date")
         if self.box and not self.box.contains(self.lat, self.lon):
             raise ValueError("lat and lon lie outside box, which is south, west, north, east")
+        if self.amount:
+            object.__setattr__(self, "format", WITH_AMOUNT)
 
     @classmethod
     def model_validate(cls, record: Mapping[str, Any]) -> Event:
-        """Any key is allowed in a record, so a `time` or `approximate` that does not fit ours is the user's own."""
+        """Any key is allowed in a record, so a `time`, `approximate` or `amount` that is not ours is the user's own."""
         own = record.keys() - FIELDS
+        if "amount" in record and record.get("format") not in (WITH_AMOUNT, str(WITH_AMOUNT)):
+            own.add("amount")
         if record.get("time") is not None and not is_instant_of(record["time"], record.get("date")):
             own.add("time")
         if (flag := record.get("approximate")) is not None and not (isinstance(flag, bool) and record.get("box")):

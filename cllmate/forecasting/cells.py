@@ -11,6 +11,7 @@ import numpy as np
 
 from cllmate.data.examples import Spot, examples_at
 from cllmate.errors import InputError
+from cllmate.events.synonyms import meaning
 from cllmate.forecasting.analogs import similar_days
 from cllmate.forecasting.bulletin import Bulletin
 from cllmate.forecasting.conditions import conditions_of
@@ -19,7 +20,7 @@ from cllmate.forecasting.outlooks import daily_outlooks
 from cllmate.forecasting.places import Target, cell_names
 from cllmate.forecasting.records import Chain, Forecast, ForecastEvent, foremost, level_of
 from cllmate.forecasting.schedule import Schedule, today
-from cllmate.forecasting.wording import Links, meaning
+from cllmate.forecasting.wording import Links
 from cllmate.geo.geometry import Box
 from cllmate.geo.lattice import Cell
 from cllmate.models.manifest import Manifest

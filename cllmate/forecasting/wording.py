@@ -1,41 +1,20 @@
 """A forecast's events as a reader wants them: each thing named once, and joined by what causes what."""
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from itertools import pairwise
 
+from cllmate.events.graph import CausalGraph
+from cllmate.events.synonyms import meaning
 from cllmate.forecasting.records import Chain, ForecastEvent
 from cllmate.models.predictor import Prediction
 
-# Each is applied to a name whose words have lost their plural and -ing.
-SYNONYMS = {
-    r"\b(rainfall|precipitation)\b": "rain",
-    r"\b(heavy|torrential|intense|strong) rain(storm)?\b|\b(heavy )?downpour\b": "rainstorm",
-    r"\bsnowfall\b": "snow",
-    r"\b(high|heavy) wind\b|\bgale( force wind)?\b": "strong wind",
-    r"\bheat wave\b|\bhigh temperature( weather)?\b|\bhot weather\b|\bextreme heat\b": "heatwave",
-    r"\bcold (snap|surge)\b": "cold wave",
-    r"\bpower (cut|failure)\b|\bblackout\b": "power outage",
-    r"\bwater accumulation\b": "waterlogg",
-    r"\btraffic jam\b": "traffic congestion",
-}
 MAX_CHAINS, MAX_LINKS = 2, 3
 MIN_REPORTS = 2  # of a link that leads beyond the forecast's own events
 USUAL = 0.2  # share of a cause's commonest link, from which one to another forecast event is preferred
 
 Graph = Mapping[str, Mapping[str, int]]
-
-
-@lru_cache(2**16)
-def meaning(name: str) -> str:
-    """The same for names of the same thing, such as "heavy rain" and "heavy rainfall"."""
-    stems = re.sub(r"(?<=\w{3})(ing|(?<!s)s)\b", "", name.replace("-", " "))
-    for pattern, word in SYNONYMS.items():
-        stems = re.sub(pattern, word, stems)
-    return stems
 
 
 def named_once(said: Prediction) -> list[ForecastEvent]:
@@ -54,13 +33,11 @@ class Links:
     """A causal graph with its synonyms joined."""
 
     def __init__(self, graph: Graph) -> None:
+        joined = CausalGraph({cause: dict(effects) for cause, effects in graph.items()}).joined
+        self.names = {meaning(name): name for name in joined.effects}
         self.effects: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        uses = Counter[str]()
-        for cause, effects in graph.items():
-            for effect, count in effects.items():
-                self.effects[meaning(cause)][meaning(effect)] += count
-                uses[effect] += count
-        self.names = {meaning(name): name for name, _ in reversed(uses.most_common())}
+        for cause, effects in joined.effects.items():
+            self.effects[meaning(cause)].update({meaning(effect): count for effect, count in effects.items()})
 
     def chains(self, events: Sequence[str]) -> list[Chain]:
         """Paths that start at `events` which no other of them mainly causes, and keep to `events` while they can."""

@@ -95,7 +95,7 @@ def test_files_as_people_save_them_read_the_same(write, text):
         (json.dumps(LINE | {"box": [10, 30, 12, 32]}), "outside box"),
         (json.dumps(LINE)[:-1] + ', "notes": ' + "[" * 300 + "]" * 300 + "}", "nested over 200 deep"),
         (json.dumps(LINE | {"notes": "\ud800"}), "line 1: the key 'notes'"),
-        (json.dumps(LINE | {"format": 2}), "format"),
+        (json.dumps(LINE | {"format": 3}), "format"),
         (json.dumps({"5": AUTHORS["1"] | {"coordinate": "110, 20, 115, 25"}}), "event 5.*south, west, north, east"),
     ],
     ids=lambda value: str(value)[:20],
