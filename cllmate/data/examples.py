@@ -130,6 +130,15 @@ def reported(events: Sequence[Event], recipe: ResolvedRecipe) -> dict[Spot, tupl
     return {spot: tuple(sorted(names[spot])) for spot in sorted(names)}
 
 
+def amounts_reported(events: Iterable[Event], recipe: ResolvedRecipe) -> dict[Spot, dict[str, float]]:
+    """The total of each consequence at each spot."""
+    totals = defaultdict[Spot, dict[str, float]](lambda: defaultdict(float))
+    for event in events:
+        if event.amount and is_located(event, recipe):
+            totals[Spot(event.date, centre_of(event, recipe))][event.event] += event.amount
+    return dict(totals)
+
+
 def quiet_spots(
     spots: Sequence[Spot], events: Sequence[Event], usable: Callable[[date], bool], recipe: ResolvedRecipe
 ) -> list[Spot]:

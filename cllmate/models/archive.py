@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -15,15 +15,16 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from cllmate.data.examples import Example
+from cllmate.data.examples import Example, Spot
 from cllmate.data.rasters import extent
 from cllmate.errors import InputError, require_known_format
 from cllmate.geo.geometry import Point
 from cllmate.weather.fields import BASE, V10, channels
 
-ARCHIVE, ARCHIVE_FORMAT = "archive.safetensors", 1
+ARCHIVE, ARCHIVE_FORMAT = "archive.safetensors", 2
 KEPT_SIDE = 24  # cells a side, at most, in a model's archive
 BATCH = 256  # examples compared with the past at once
+SIMILAR, BAD = 100, 0.9  # past cases that an amount is taken from, at most, and the quantile that is its bad case
 
 
 class Analog(NamedTuple):
@@ -31,6 +32,15 @@ class Analog(NamedTuple):
     centre: Point
     lead: int
     events: tuple[str, ...]
+    amounts: Mapping[str, float] = {}  # of those that have one, summed over the area
+
+
+class Amount(NamedTuple):
+    """Of a consequence, where it was reported."""
+
+    typical: float  # the median
+    bad: float  # which one case in ten exceeded
+    days: int  # the similar cases that these come from, each a day and a place
 
 
 @dataclass(frozen=True)
@@ -42,27 +52,53 @@ class Archive:
     stride: int  # between the rows and columns that are kept
 
     @classmethod
-    def of(cls, past: Sequence[Example], compact: bool = False) -> Self:
+    def of(
+        cls, past: Sequence[Example], compact: bool = False, amounts: Mapping[Spot, Mapping[str, float]] = {}
+    ) -> Self:
         stride = math.ceil(max(past[0].fields.shape[1:]) / KEPT_SIDE) if compact else 1
         low, high, mean = (own[:, None, None] for own in extent(e.fields[BASE, ::stride, ::stride] for e in past))
-        entries = [Analog(e.spot.day, e.spot.centre, e.lead, e.events) for e in past]
+        entries = [Analog(e.spot.day, e.spot.centre, e.lead, e.events, amounts.get(e.spot, {})) for e in past]
         return cls(entries, _cells(past, stride, mean, high - low), mean, high - low, stride)
 
     def nearest(self, examples: Sequence[Example], count: int = 1, apart: int = 0) -> list[list[Analog]]:
         """For each example, the most similar entries of its lead, on distinct days at least `apart` from its own."""
-        leads, days = np.array([(entry.lead, entry.day.toordinal()) for entry in self.entries]).T
         found: list[list[Analog]] = []
+        days = np.array([entry.day.toordinal() for entry in self.entries])
+        for ranked in self._ranked(examples, apart):
+            found.append([])
+            while ranked.size and len(found[-1]) < count:
+                found[-1].append(self.entries[ranked[0]])
+                ranked = ranked[days[ranked] != days[ranked[0]]]
+        return found
+
+    def amounts(self, examples: Sequence[Example], apart: int = 1) -> list[dict[str, Amount]]:
+        """For each example, how large each consequence was in the most similar entries that had it."""
+        found: list[dict[str, Amount]] = []
+        for ranked in self._ranked(examples, apart):
+            past = {name: own[ranked][own[ranked] > 0][:SIMILAR] for name, own in self._amounts.items()}
+            found.append(
+                {
+                    name: Amount(*np.quantile(own, [0.5, BAD], method="inverted_cdf").tolist(), len(own))
+                    for name, own in past.items()
+                    if own.size
+                }
+            )
+        return found
+
+    def _ranked(self, examples: Sequence[Example], apart: int) -> Iterator[NDArray[np.intp]]:
+        """For each example, the entries of its lead at least `apart` days from its own, the most similar first."""
+        leads, days = np.array([(entry.lead, entry.day.toordinal()) for entry in self.entries]).T
         for batch in batched(examples, BATCH):
             now = _cells(batch, self.stride, self.mean, self.span)
             squared = np.vecdot(now, now)[..., None] + self._lengths[:, None] - 2 * (now @ self.cells.mT)
             for example, distances in zip(batch, np.sqrt(squared.clip(0)).sum(0), strict=True):
                 eligible = np.flatnonzero((leads == example.lead) & (abs(days - example.spot.day.toordinal()) >= apart))
-                found.append([])
-                while eligible.size and len(found[-1]) < count:
-                    best = eligible[distances[eligible].argmin()]
-                    found[-1].append(self.entries[best])
-                    eligible = eligible[days[eligible] != days[best]]
-        return found
+                yield eligible[distances[eligible].argsort(kind="stable")]
+
+    @cached_property
+    def _amounts(self) -> dict[str, NDArray[np.float64]]:
+        names = sorted({name for entry in self.entries for name in entry.amounts})
+        return {name: np.array([entry.amounts.get(name, 0.0) for entry in self.entries]) for name in names}
 
     @cached_property
     def _lengths(self) -> NDArray[np.float32]:
@@ -90,7 +126,10 @@ class Archive:
             raise InputError(f"{file} is damaged ({error}). Copy it again, or delete it.") from None
         require_known_format(file, facts["format"], ARCHIVE_FORMAT)
         rows = facts["entries"]
-        entries = [Analog(date.fromisoformat(day), Point(*at), lead, tuple(events)) for day, at, lead, events in rows]
+        entries = [
+            Analog(date.fromisoformat(day), Point(*at), lead, tuple(events), *amounts)
+            for day, at, lead, events, *amounts in rows
+        ]
         return cls(entries, cells.astype(np.float32), mean, span, facts["stride"])
 
 

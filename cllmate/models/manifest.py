@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Self
+from typing import Literal, Self
 
 from cllmate.data.rasters import RasterProcessor
 from cllmate.errors import InputError, explain, require_known_format
@@ -29,6 +29,7 @@ class Manifest(Settings):
     format: int = MODEL_FORMAT
     recipe: ResolvedRecipe
     simulated: bool
+    source: Literal["news", "catalogue"] = "catalogue"  # of the reports
     processor: RasterProcessor
     climate: Climate
     answer_tokens: int  # in the longest training answer

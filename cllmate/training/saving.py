@@ -7,6 +7,7 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from cllmate.data.dataset import Dataset
+from cllmate.data.examples import amounts_reported
 from cllmate.data.prompts import answers
 from cllmate.models.archive import Archive
 from cllmate.models.baselines import climatology
@@ -40,6 +41,7 @@ def write_model(
     manifest = Manifest(
         recipe=recipe.model_copy(update={"runtime": Runtime(), "tracking": Tracking()}),
         simulated=dataset.simulated,
+        source="news" if any(hasattr(event, "article") for event in dataset.training_events) else "catalogue",
         processor=dataset.processor,
         climate=climate,
         answer_tokens=max(map(len, codec.encode(Conversation("", "", answers=said)).answers)),
@@ -53,7 +55,7 @@ def write_model(
     with MODEL_FOLDER.writing(folder) as draft:
         try:
             save_network(network, draft)
-            Archive.of(training, compact=True).save(draft)
+            Archive.of(training, compact=True, amounts=amounts_reported(dataset.training_events, recipe)).save(draft)
             if encoder:
                 encoder.save(draft)
         except SafetensorError as error:

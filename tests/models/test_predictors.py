@@ -8,6 +8,7 @@ import pytest
 from example_data import example
 
 from cllmate.data.examples import View
+from cllmate.models.archive import Archive
 from cllmate.models.baselines import TopAnalog, climatology, constant
 from cllmate.models.calibration import Calibration, PlattScaler
 from cllmate.models.vlm import names_in
@@ -59,6 +60,20 @@ def test_the_analog_sums_distances_of_scaled_variables_at_its_own_lead():
     # Unscaled, the rain alone would decide the first two cases the other way.
     cases = [example(cell=(281, 1, 0, 10)), example(cell=(280, 0, 0, 90)), example(lead=1)]
     assert [prediction.events for prediction in TopAnalog(past).predict(cases)] == [["b", "c"], ["a"], ["d"]]
+
+
+def test_an_amount_is_that_of_the_similar_days_which_had_it(tmp_path):
+    """Each of 100 wet days cost from 1,001 to 1,100, and each of 100 dry ones under 101."""
+    cases = list(enumerate([example("damage", lat=i / 4, cell=(280, 0, 0, 50 * (i >= 100))) for i in range(200)], 1))
+    amounts = {case.spot: {"damage": i + 900 * (i > 100)} for i, case in cases}
+    amounts[cases[0][1].spot]["deaths"] = 3
+    Archive.of([case for _, case in cases], amounts=amounts).save(tmp_path)
+    wet, dry, same_day = Archive.load(tmp_path).amounts(
+        [example(day=1, cell=(280, 0, 0, 40)), example(day=1), example()]
+    )
+    assert wet == {"damage": (1050, 1090, 100), "deaths": (3, 3, 1)}
+    assert dry["damage"] == (50, 90, 100)
+    assert same_day == {}
 
 
 @pytest.mark.parametrize("answer", ['["Heavy rain", "fog", "fog", "ha', "1. Heavy rain\n2. Fog.", "heavy rain and fog"])
