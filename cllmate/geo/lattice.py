@@ -39,6 +39,12 @@ class Lattice(NamedTuple):
         """Ascending, past 180 if it crosses the date line."""
         return ((self.west + np.arange(self.columns)) * self.spacing).round(6)
 
+    @property
+    def extent(self) -> Box:
+        """To the outer edges of its cells."""
+        north, west = self.north + 0.5, self.west - 0.5
+        return Box(*(edge * self.spacing for edge in (north - self.rows, west, north, west + self.columns)))
+
     def centre(self, cell: Cell) -> Point:
         return Point.at((self.north - int(cell[0])) * self.spacing, (self.west + int(cell[1])) * self.spacing)
 
