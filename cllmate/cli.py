@@ -66,7 +66,7 @@ recipe_and_data = together(
     click.argument("recipe", default="small"),
     click.option("--events", metavar="PATH", help="Event lines, an event table, or the authors' event JSON."),
     click.option("--weather", metavar="PATH", help=WEATHER),
-    click.option("--sample", is_flag=True, help="Use the built-in simulated region instead."),
+    click.option("--sample", is_flag=True, help="Use the built-in storm reports of the US southern Plains instead."),
     set_option,
 )
 table_options = together(

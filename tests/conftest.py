@@ -8,6 +8,7 @@ import nltk.data
 import pytest
 import torch
 from hypothesis import settings
+from simulator import simulate
 from tiny_wordnet import write_wordnet
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import (
@@ -31,7 +32,6 @@ from transformers import PreTrainedTokenizerFast as FastTokenizer
 
 import cllmate
 from cllmate.data import prompts
-from cllmate.data.sample import simulate
 from cllmate.events.record import event_lines
 from cllmate.recipes import load_recipe
 from llava_raster.model import assemble

@@ -10,7 +10,7 @@ from cllmate.data.rasters import picture
 from cllmate.data.splits import PERIODS
 from cllmate.io.files import PathLike
 from cllmate.io.outputs import OutputFolder
-from cllmate.recipes import Overrides, load_recipe
+from cllmate.recipes import Overrides
 from llava_raster.conversation import NO, RASTER, YES, Conversation
 
 MARKER = "raster_scale.json"
@@ -31,7 +31,8 @@ def write_dataset(
 ) -> Dataset:
     """Write the examples as LLaVA conversations and pictures into the folder `out`."""
     DATASET_FOLDER.check(Path(out), inputs=[recipe, events])
-    with Sources(events, weather, sample).dataset(load_recipe(recipe, overrides)) as dataset:
+    sources = Sources(events, weather, sample)
+    with sources.dataset(sources.settings(recipe, overrides)) as dataset:
         _write(dataset, Path(out))
     return dataset
 

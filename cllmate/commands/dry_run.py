@@ -2,7 +2,7 @@
 
 from cllmate.commands.inputs import Sources
 from cllmate.io.files import PathLike
-from cllmate.recipes import Overrides, load_recipe
+from cllmate.recipes import Overrides
 
 
 def dry_run(
@@ -14,7 +14,8 @@ def dry_run(
     overrides: Overrides = None,
 ) -> str:
     """Check the data, the models and the packages of a run, and say what it would take. No weights are fetched."""
-    with Sources(events, weather, sample).dataset(load_recipe(recipe, overrides)) as dataset:
+    sources = Sources(events, weather, sample)
+    with sources.dataset(sources.settings(recipe, overrides)) as dataset:
         from cllmate.training.estimates import describe
         from cllmate.training.stages import build_on_meta_device, check_batches
 

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from cllmate.commands.inputs import Sources
-from cllmate.data.sample import simulate
+from cllmate.data.sample import PACKED_EVENTS
 from cllmate.data.splits import in_graph, resolve
 from cllmate.errors import InputError
 from cllmate.events.graph import CausalGraph
 from cllmate.events.names import merged, read_merges
 from cllmate.events.readers import read_events
 from cllmate.io.files import PathLike
-from cllmate.recipes import Overrides, load_recipe
+from cllmate.recipes import Overrides
 
 
 def build_graph(
@@ -32,12 +32,13 @@ def build_graph(
     The folder `out` gets it as GraphML, as text and as a picture (of `event`, if given), and a table of names that
     could be merged.
     """
-    settings = load_recipe(recipe, overrides)
+    sources = Sources(events, weather, sample)
+    settings = sources.settings(recipe, overrides)
     training = training or any(key.startswith("split") for key in overrides or {})
     if sample and not (training or events or weather):
-        chosen = simulate()[0]
+        chosen = read_events(PACKED_EVENTS)
     elif sample or weather or not events:
-        with Sources(events, weather, sample).dataset(settings) as dataset:
+        with sources.dataset(settings) as dataset:
             chosen = dataset.graph_events
     elif not training:
         chosen = read_events(events, settings.region)

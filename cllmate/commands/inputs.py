@@ -8,9 +8,10 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from cllmate.data.dataset import Dataset, load_dataset
-from cllmate.data.sample import write_sample
+from cllmate.data.sample import with_test_period, write_sample
 from cllmate.errors import InputError
 from cllmate.io.files import PathLike
+from cllmate.recipes import Overrides, load_recipe
 from cllmate.recipes.schema import Recipe
 from cllmate.weather.climate import Climate
 from cllmate.weather.daily import Weather, open_weather
@@ -30,6 +31,11 @@ class Sources(NamedTuple):
     weather: PathLike | None
     sample: bool = False
     news: PathLike | None = None
+
+    def settings(self, recipe: PathLike, overrides: Overrides) -> Recipe:
+        """The recipe as it applies to them."""
+        settings = load_recipe(recipe, overrides)
+        return with_test_period(settings) if self.sample else settings
 
     @contextmanager
     def open(self, recipe: Recipe, folder: Path) -> Iterator[Opened]:

@@ -11,7 +11,7 @@ from cllmate.evaluation.report import Report
 from cllmate.io.files import PathLike, digests, fingerprint, write_text
 from cllmate.models.folder import MODEL_FOLDER
 from cllmate.models.hub import model_version
-from cllmate.recipes import Overrides, load_recipe
+from cllmate.recipes import Overrides
 from cllmate.weather.readers.sources import is_url, weather_files
 
 log = logging.getLogger(__name__)
@@ -30,9 +30,10 @@ def run(
     overrides: Overrides = None,
 ) -> Report:
     """Train a model into `out` and score it on the test period. A second call redoes only what has changed."""
-    settings = load_recipe(recipe, overrides)
+    sources = Sources(events, weather, sample, news)
+    settings = sources.settings(recipe, overrides)
     check_report(folder := Path(out), "test", inputs=[events])
-    with open_run(settings, recipe, Sources(events, weather, sample, news), folder) as (events, weather, daily):
+    with open_run(settings, recipe, sources, folder) as (events, weather, daily):
         files = *CODE, events, *weather_files(weather), settings.evaluation.categories
         key, done = (settings.model_dump(exclude={"runtime", "tracking"}), digests(*files)), folder / WORK / "done"
 

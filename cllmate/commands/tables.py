@@ -32,7 +32,7 @@ from cllmate.evaluation.predictions import LLM_PREDICTIONS
 from cllmate.evaluation.report import REPORT_FILES, Report
 from cllmate.io.files import PathLike
 from cllmate.models.baselines import BASELINES
-from cllmate.recipes import Overrides, load_recipe
+from cllmate.recipes import Overrides
 
 log = logging.getLogger(__name__)
 
@@ -56,9 +56,11 @@ def make_tables(
     extract_only: bool = False,
 ) -> str:
     """Train the recipe and its variants, each in a folder of `out`, and give the tables as Markdown."""
-    folder, overrides, settings = Path(out), dict(overrides or {}), load_recipe(recipe, overrides)
+    folder, sources = Path(out), Sources(events, weather, sample, news)
+    settings = sources.settings(recipe, overrides)
+    overrides = {**(overrides or {}), "split.test_from": settings.split.test_from}  # the runs see the sample as files
     check_report(folder, "test", inputs=[recipe, events], also=["tables.md"])
-    with Sources(events, weather, sample, news).open(settings, folder) as (events, weather, _):
+    with sources.open(settings, folder) as (events, weather, _):
         if extract_only:  # which lets a script free the extractor's GPUs
             return ""
     rivals = settings.evaluation

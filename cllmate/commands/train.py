@@ -9,7 +9,7 @@ from cllmate.data.dataset import Dataset, load_dataset
 from cllmate.evaluation.report import REPORT_FILES
 from cllmate.io.files import PathLike
 from cllmate.models.manifest import MANIFEST
-from cllmate.recipes import Overrides, load_recipe
+from cllmate.recipes import Overrides
 from cllmate.training.tracking import tracking
 from cllmate.weather.climate import Climate
 
@@ -32,8 +32,9 @@ def train(
 
     With `stage` 1 it stops after the causal graph and gives nothing. A later call goes on from there.
     """
-    settings = load_recipe(recipe, overrides)
-    with open_run(settings, recipe, Sources(events, weather, sample, news), Path(out)) as (events, _, daily):
+    sources = Sources(events, weather, sample, news)
+    settings = sources.settings(recipe, overrides)
+    with open_run(settings, recipe, sources, Path(out)) as (events, _, daily):
         return train_model(load_dataset(settings, events, daily, scratch=Path(out) / SCRATCH), Path(out), stage)
 
 

@@ -21,7 +21,7 @@ from cllmate.forecasting.pages import parts
 TITLE = "# CLLMate\nWeather events in words, from the day's weather. Decision support, not an official warning."
 NO_MODEL = """\
 ### There is no model yet
-Train one on the simulated sample, which takes a few minutes, and start this page again:
+Train one on the sample, which takes a few minutes, and start this page again:
 ```bash
 cllmate run --sample --out runs/sample
 cllmate demo

@@ -14,7 +14,6 @@ from safetensors.torch import load_file
 
 import cllmate
 from cllmate import InputError
-from cllmate.data.sample import simulate
 from cllmate.events.record import event_lines
 from cllmate.models.baselines import BASELINES
 from cllmate.training import encoder, stages
@@ -236,11 +235,3 @@ def test_a_run_spares_a_users_folder_and_another_run(data, tiny, tmp_path):
         cllmate.run(out=tmp_path, **data, overrides=tiny)
     with FileLock(tmp_path / "busy" / ".cllmate" / ".run.lock"), pytest.raises(InputError, match="Another process"):
         cllmate.run(out=tmp_path / "busy", **data, overrides=tiny)
-
-
-def test_the_sample_is_seeded_and_its_events_follow_its_weather(simulated):
-    events, weather = simulated
-    assert simulate(days=1000)[0] == events != simulate(days=1000, seed=2)[0]
-    floods = [event for event in events if event.event == "flooding"]
-    assert len(floods) > 20
-    assert all(weather.tp.sel(time=str(e.date), latitude=e.lat, longitude=e.lon) > 30 for e in floods)

@@ -323,11 +323,9 @@ def test_a_mistake_exits_with_a_message(trained, data, tmp_path, arguments, mess
     assert message in result.stderr
 
 
-@pytest.mark.slow
-def test_the_sample_runs_from_the_command_line_and_says_that_it_is_simulated(tiny, tmp_path):
-    settings = [word for key, value in tiny.items() for word in ("--set", f"{key}={value}")]
-    assert "simulated test examples" in command("run", "--sample", "--out", tmp_path, *settings).stdout
-    assert "simulated" in command("forecast", tmp_path / "model", "--weather", tmp_path / "sample").stdout
+def test_what_comes_of_simulated_events_says_so(trained, data):
+    assert "simulated test examples" in cllmate.Report.found_in(trained).table()
+    assert "simulated" in command("forecast", trained, "--weather", data["weather"], "--place", "midvale").stdout
 
 
 def test_commands_that_need_no_model_never_import_torch(data, trained, tmp_path):

@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from cllmate.data.sample import write_sample
+from cllmate.data.sample import TEST_FROM, write_sample
 
 REAL = Path(os.environ.get("CLLMATE_TEST_DATA", Path(__file__).resolve().parents[4] / "shared" / "data"))
 REAL_TEST_FROM = "2022-07-01"
@@ -29,5 +29,5 @@ def data_of(arguments: argparse.Namespace, scratch: Path) -> tuple[Path, Path, d
         raise SystemExit("Give both --events and --weather, or neither.")
     if REAL.is_dir():
         return REAL / "events/dataset_cllmate.json", REAL / "weather", {"split.test_from": REAL_TEST_FROM} | overrides
-    print("No real data was given or found, so this runs on the simulated sample.")
-    return *write_sample(scratch / "sample"), overrides
+    print("No other data was given or found, so this runs on the sample.")
+    return *write_sample(scratch / "sample"), {"split.test_from": str(TEST_FROM)} | overrides
