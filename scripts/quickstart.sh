@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Train small pretrained backbones on the simulated sample, then print a forecast and the scores.
+# Train small pretrained backbones on the sample, then print a forecast and the scores.
 # Arguments go to `cllmate run`, and OUT names the folder.
 set -euo pipefail
 EXTRAS=demo,grib # what the README's next steps need
@@ -8,6 +8,6 @@ out="${OUT:-runs/quickstart}"
 
 scores="$(cllmate run --sample --out "$out" "$@")"
 echo
-cllmate forecast "$out/model" --weather "$out/sample/weather.nc" --date 2022-08-22 --place Midvale
+cllmate forecast "$out/model" --weather "$out/sample/weather.nc" --date 2010-05-10 --place "Oklahoma City"
 echo
 echo "$scores"

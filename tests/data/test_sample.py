@@ -32,9 +32,8 @@ def test_it_has_the_oklahoma_outbreak_and_weather_for_every_day(tmp_path):
 @pytest.mark.slow
 def test_its_values_are_those_of_its_source(real_data, tmp_path):
     events, weather = write_sample(tmp_path)
-    source = pd.read_csv(real_data / "us/events.csv.gz").query(
-        "29.5 <= latitude <= 40.5 & -104.5 <= longitude <= -91.5"
-    )
+    inside = "29.5 <= latitude <= 40.5 and -104.5 <= longitude <= -91.5"
+    source = pd.read_csv(real_data / "us/events.csv.gz").query(inside)
     pd.testing.assert_frame_equal(pd.read_csv(events), source.reset_index(drop=True))
     for year, ours in xr.load_dataset(weather).groupby("time.year"):
         xr.testing.assert_equal(ours, xr.load_dataset(real_data / f"us/weather/us_daily_{year}.nc").sel(ours.coords))

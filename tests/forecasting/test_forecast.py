@@ -18,6 +18,7 @@ from PIL import Image
 import cllmate
 from cllmate import InputError
 from cllmate.cli import main
+from cllmate.evaluation.report import Report
 from cllmate.forecasting.records import foremost
 from cllmate.forecasting.wording import Links, named_once
 from cllmate.geo.geometry import Box
@@ -324,7 +325,7 @@ def test_a_mistake_exits_with_a_message(trained, data, tmp_path, arguments, mess
 
 
 def test_what_comes_of_simulated_events_says_so(trained, data):
-    assert "simulated test examples" in cllmate.Report.found_in(trained).table()
+    assert "simulated test examples" in Report.found_in(trained).table()
     assert "simulated" in command("forecast", trained, "--weather", data["weather"], "--place", "midvale").stdout
 
 
