@@ -8,9 +8,11 @@ from cllmate.data.dataset import Dataset
 from cllmate.data.prompts import conversation_of
 from cllmate.data.rasters import picture
 from cllmate.data.splits import PERIODS
+from cllmate.io.dataframes import TableSource
 from cllmate.io.files import PathLike
 from cllmate.io.outputs import OutputFolder
 from cllmate.recipes import Overrides
+from cllmate.weather.readers.memory import WeatherSource
 from llava_raster.conversation import NO, RASTER, YES, Conversation
 
 MARKER = "raster_scale.json"
@@ -24,8 +26,8 @@ def write_dataset(
     recipe: PathLike = "small",
     *,
     out: PathLike,
-    events: PathLike | None = None,
-    weather: PathLike | None = None,
+    events: TableSource | None = None,
+    weather: WeatherSource | None = None,
     sample: bool = False,
     overrides: Overrides = None,
 ) -> Dataset:

@@ -1,15 +1,17 @@
 """What a run would take, without training."""
 
 from cllmate.commands.inputs import Sources
+from cllmate.io.dataframes import TableSource
 from cllmate.io.files import PathLike
 from cllmate.recipes import Overrides
+from cllmate.weather.readers.memory import WeatherSource
 
 
 def dry_run(
     recipe: PathLike = "small",
     *,
-    events: PathLike | None = None,
-    weather: PathLike | None = None,
+    events: TableSource | None = None,
+    weather: WeatherSource | None = None,
     sample: bool = False,
     overrides: Overrides = None,
 ) -> str:

@@ -9,16 +9,18 @@ from cllmate.data.splits import Period
 from cllmate.errors import InputError
 from cllmate.evaluation.predictions import prediction_files
 from cllmate.evaluation.report import Report
+from cllmate.io.dataframes import TableSource
 from cllmate.io.files import PathLike, as_paths
 from cllmate.models.manifest import MANIFEST, Manifest
 from cllmate.recipes import Overrides, load_recipe
+from cllmate.weather.readers.memory import WeatherSource
 
 
 def evaluate(
     model: PathLike | None = None,
     *,
-    events: PathLike,
-    weather: PathLike,
+    events: TableSource,
+    weather: WeatherSource,
     out: PathLike,
     predictions: PathLike | Sequence[PathLike] | Mapping[str, PathLike] = (),
     vlm: str | None = None,

@@ -12,7 +12,8 @@ from cllmate.events.readers import read_with, with_links
 from cllmate.events.record import EVENT_FILES, Event, event_lines
 from cllmate.geo.geocoding.services import OFFLINE
 from cllmate.geo.geometry import Box, region_option
-from cllmate.io.files import PathLike, as_paths
+from cllmate.io.dataframes import OpenTable, TableSource, as_table
+from cllmate.io.files import PathLike, one_or_several
 from cllmate.io.outputs import OutputFiles
 from cllmate.io.sheets import TableOptions, csv_text
 
@@ -22,7 +23,7 @@ REJECTED_FILES = OutputFiles("rejected rows")
 
 
 def convert_events(
-    files: PathLike | Sequence[PathLike],
+    files: TableSource | Sequence[TableSource],
     out: PathLike,
     *,
     columns: Mapping[str, str] | None = None,
@@ -38,7 +39,8 @@ def convert_events(
     Only events within `region` are kept. `merge` is a table of names to merge. The other options are for tables, whose
     rejected rows are listed beside `out`.
     """
-    paths, options, box = as_paths(files), TableOptions(columns or {}, dates, encoding), region_option(region)
+    paths = [as_table(own, "events") for own in one_or_several(files)]
+    options, box = TableOptions(columns or {}, dates, encoding), region_option(region)
     file, rejects = Path(out), Path(f"{out}.rejected.csv")
     EVENT_FILES.check(file, inputs=[*paths, merge])
     reader, merges = CatalogueReader(options, event, geocoder, box), read_merges(merge) if merge else {}
@@ -59,7 +61,7 @@ def convert_events(
     return events
 
 
-def _cropped(events: list[Event], region: Box, paths: Sequence[Path]) -> list[Event]:
+def _cropped(events: list[Event], region: Box, paths: Sequence[OpenTable]) -> list[Event]:
     inside = [event for event in events if event.may_lie_in(region)]
     if not inside:
         raise InputError(

@@ -8,6 +8,7 @@ from cllmate.events.record import EVENT_FILES
 from cllmate.geo.geocoding.online import connect
 from cllmate.geo.geocoding.services import OFFLINE
 from cllmate.geo.geometry import region_option
+from cllmate.io.dataframes import TableSource, as_table
 from cllmate.io.files import PathLike, exclusive
 from cllmate.io.sheets import TableOptions
 from cllmate.news.articles import open_corpus
@@ -19,7 +20,7 @@ LOCAL_CONCURRENCY, SERVER_CONCURRENCY, MAX_CONCURRENCY = 12, 32, 1024
 
 
 def extract(
-    news: PathLike,
+    news: TableSource,
     out: PathLike,
     llm: str,
     endpoint: str | None = None,
@@ -36,11 +37,11 @@ def extract(
 
     Answers are kept beside `out`, so a second call asks only about articles that are new or that failed.
     """
-    source, file, box, prompt = Path(news), Path(out), region_option(region), Prompt(examples)
+    source, file, box, prompt = as_table(news, "news"), Path(out), region_option(region), Prompt(examples)
     concurrency = (SERVER_CONCURRENCY if endpoint else LOCAL_CONCURRENCY) if concurrency is None else concurrency
     if not 1 <= concurrency <= MAX_CONCURRENCY:
         raise InputError(f"--concurrency runs from 1 to {MAX_CONCURRENCY}.")
-    if source.resolve() in (file.resolve(), *file.resolve().parents) or file.is_dir():
+    if file.is_dir() or (isinstance(source, Path) and file.resolve().is_relative_to(source.resolve())):
         raise InputError(f"{file} is a folder, or lies among the articles. Choose another --out.")
     if journal_of(file).exists():  # which shows whose the file is, in a copy without the ledger
         EVENT_FILES.adopt(file)

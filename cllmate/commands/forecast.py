@@ -14,6 +14,7 @@ from cllmate.models.folder import require_whole
 from cllmate.models.hub import model_folder
 from cllmate.models.manifest import Manifest
 from cllmate.weather.daily import Weather, open_weather
+from cllmate.weather.readers.memory import WeatherSource
 
 if TYPE_CHECKING:  # torch loads only when it is needed, so that a mistake is reported first
     from cllmate.models.encoder import Encoder
@@ -22,7 +23,7 @@ if TYPE_CHECKING:  # torch loads only when it is needed, so that a mistake is re
 
 def forecast(
     model: PathLike | Forecaster,
-    weather: PathLike | Weather,
+    weather: WeatherSource | Weather,
     date: When = None,
     place: Typed | Sequence[Typed] | None = None,
     *,

@@ -9,15 +9,17 @@ from cllmate.errors import InputError
 from cllmate.events.graph import CausalGraph
 from cllmate.events.names import merged, read_merges
 from cllmate.events.readers import read_events
-from cllmate.io.files import PathLike
+from cllmate.io.dataframes import TableSource
+from cllmate.io.files import PathLike, is_given
 from cllmate.recipes import Overrides
+from cllmate.weather.readers.memory import WeatherSource
 
 
 def build_graph(
     recipe: PathLike = "small",
     *,
-    events: PathLike | None = None,
-    weather: PathLike | None = None,
+    events: TableSource | None = None,
+    weather: WeatherSource | None = None,
     sample: bool = False,
     overrides: Overrides = None,
     training: bool = False,
@@ -35,9 +37,9 @@ def build_graph(
     sources = Sources(events, weather, sample)
     settings = sources.settings(recipe, overrides)
     training = training or any(key.startswith("split") for key in overrides or {})
-    if sample and not (training or events or weather):
+    if sample and not (training or is_given(events) or is_given(weather)):
         chosen = read_events(PACKED_EVENTS)
-    elif sample or weather or not events:
+    elif sample or is_given(weather) or not is_given(events):
         with sources.dataset(settings) as dataset:
             chosen = dataset.graph_events
     elif not training:
@@ -46,7 +48,7 @@ def build_graph(
         chosen = [event for event in read_events(events, region) if region.contains(*event.point)]
         split = resolve(settings.split, [event.date for event in chosen])
         if not (chosen := [event for event in chosen if in_graph(event.date, split)]):
-            raise InputError(f"{events} has no event in the region on a training day. Check region and split.")
+            raise InputError("No event lies in the region on a training day. Check region and split.")
     else:
         raise InputError("Stage 1 learns only within its region. Give --weather, or --set region=S,W,N,E.")
     chosen = merged(chosen, read_merges(merge)) if merge else chosen

@@ -17,6 +17,7 @@ from cllmate.forecasting.schedule import Schedule, When
 from cllmate.io.files import PathLike
 from cllmate.io.outputs import OutputFiles
 from cllmate.weather.daily import open_weather
+from cllmate.weather.readers.memory import WeatherSource
 
 if TYPE_CHECKING:
     from cllmate.models.forecaster import Forecaster
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 OUTLOOK_FILE = OutputFiles("an outlook")
 
 
-def hindcast(model: PathLike | Forecaster, weather: PathLike, start: When = None, end: When = None) -> xr.Dataset:
+def hindcast(model: PathLike | Forecaster, weather: WeatherSource, start: When = None, end: When = None) -> xr.Dataset:
     """What `write_hindcast` writes, in memory."""
     with TemporaryDirectory() as scratch:
         return xr.load_dataset(write_hindcast(model, weather, Path(scratch, "outlook.nc"), start, end))
@@ -34,7 +35,7 @@ def hindcast(model: PathLike | Forecaster, weather: PathLike, start: When = None
 
 def write_hindcast(
     model: PathLike | Forecaster,
-    weather: PathLike,
+    weather: WeatherSource,
     out: PathLike,
     start: When = None,
     end: When = None,

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 import re
 import shutil
 import time
@@ -19,13 +18,14 @@ from tqdm.auto import tqdm
 from cllmate.errors import InputError
 from cllmate.geo.geometry import region_option
 from cllmate.io.dates import day_option
-from cllmate.io.files import PathLike, exclusive, replacing_folder, require_empty
+from cllmate.io.files import PathLike, exclusive, one_or_several, replacing_folder, require_empty
 from cllmate.weather.conventions import AXES, RAIN_KINDS, STAMP_POSITIONS, ReadOptions, stored_name
 from cllmate.weather.daily import Plans, on_one_grid, plan_days, values_of
 from cllmate.weather.days import MIDRANGE_HOURS, listed, touched
 from cllmate.weather.grid import Field
 from cllmate.weather.layer import DAY, Layer, day_of, seconds
 from cllmate.weather.rain_checks import checked
+from cllmate.weather.readers.memory import WeatherSource
 from cllmate.weather.readers.sources import Reader, is_url
 from cllmate.weather.store import RECORD, STORE_MARKER, Chunk, Store, is_store, is_store_entry, write_chunk, write_store
 
@@ -36,7 +36,7 @@ MAX_REMOTE_DAYS = 400  # without a period
 
 
 def ingest(
-    files: PathLike | Iterable[PathLike],
+    files: WeatherSource | Iterable[WeatherSource],
     out: PathLike,
     region: str | Sequence[float] | None = None,
     *,
@@ -47,13 +47,13 @@ def ingest(
     stamps: str | None = None,
     replace: bool = False,
 ) -> Path:
-    """Put the whole days of `files` (also folders, globs, archives and zarr URLs) into the store `out`.
+    """Put the whole days of `files` (also folders, globs, archives, zarr URLs and Datasets) into the store `out`.
 
     `region` (south, west, north, east), `start` and `end` limit what is taken, and `extra` names further variables.
     Where a file does not, `rain` says what a value of rain is, and `stamps` where in its period it is stamped. With
     `replace`, the files win over equally good stored days.
     """
-    sources = [files] if isinstance(files, str | os.PathLike) else list(files)
+    sources = one_or_several(files)
     store, box, names = Path(out).resolve(), region_option(region), _extra_names(extra or ())
     first, last = day_option("--from", start) or date.min, day_option("--to", end) or date.max
     if last < first:

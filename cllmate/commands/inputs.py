@@ -1,4 +1,4 @@
-"""Where the events and the weather of a command come from: files, news or the sample."""
+"""Where the events and the weather of a command come from: files, memory, news or the sample."""
 
 import logging
 from collections.abc import Iterator
@@ -10,27 +10,29 @@ from typing import NamedTuple
 from cllmate.data.dataset import Dataset, load_dataset
 from cllmate.data.sample import with_test_period, write_sample
 from cllmate.errors import InputError
-from cllmate.io.files import PathLike
+from cllmate.io.dataframes import TableSource
+from cllmate.io.files import PathLike, is_given
 from cllmate.recipes import Overrides, load_recipe
 from cllmate.recipes.schema import Recipe
 from cllmate.weather.climate import Climate
 from cllmate.weather.daily import Weather, open_weather
+from cllmate.weather.readers.memory import WeatherSource
 
 log = logging.getLogger(__name__)
 
 EXTRACTED = "extracted.jsonl"
 MAX_FAILED = 0.02  # share of articles without an answer, up to which a run goes on
 
-Opened = tuple[PathLike, PathLike, Weather]  # the paths of the events and of the weather, and that weather
+type Opened = tuple[TableSource, WeatherSource, Weather]  # the events, and the weather as given and as read
 
 
 class Sources(NamedTuple):
     """As the user names them."""
 
-    events: PathLike | None
-    weather: PathLike | None
+    events: TableSource | None
+    weather: WeatherSource | None
     sample: bool = False
-    news: PathLike | None = None
+    news: TableSource | None = None
 
     def settings(self, recipe: PathLike, overrides: Overrides) -> Recipe:
         """The recipe as it applies to them."""
@@ -40,13 +42,13 @@ class Sources(NamedTuple):
     @contextmanager
     def open(self, recipe: Recipe, folder: Path) -> Iterator[Opened]:
         """The sample, or the events that are extracted from news, are written into `folder`."""
-        events, weather, sample, news = self
-        if sample and not (events or weather or news):
+        events, weather, news = (own if is_given(own) else None for own in (self.events, self.weather, self.news))
+        if self.sample and events is weather is news is None:
             events, weather = write_sample(folder / "sample")
-        elif sample or not weather or bool(events) == bool(news):
+        elif self.sample or weather is None or (events is None) == (news is None):
             raise InputError("Give either both --events and --weather, or --news and --weather, or --sample.")
         with open_weather(weather, extra=recipe.examples.extra, region=recipe.weather_box) as daily:
-            if news:
+            if news is not None:
                 from cllmate.commands.extract import extract
 
                 region = recipe.region or daily.grid.extent
@@ -54,7 +56,7 @@ class Sources(NamedTuple):
                 log.info("%s", funnel.table())
                 if funnel.failed > MAX_FAILED * funnel.articles:
                     raise InputError(f"{funnel.failed} articles got no answer. The same command tries them again.")
-            yield events or folder / EXTRACTED, weather, daily
+            yield folder / EXTRACTED if events is None else events, weather, daily
 
     @contextmanager
     def dataset(self, recipe: Recipe, climate: Climate | None = None) -> Iterator[Dataset]:

@@ -8,10 +8,12 @@ from cllmate.commands.run_folder import MODEL, SCORED, SCRATCH, WORK, check_repo
 from cllmate.commands.train import train_model
 from cllmate.data.dataset import load_dataset
 from cllmate.evaluation.report import Report
+from cllmate.io.dataframes import TableSource
 from cllmate.io.files import PathLike, digests, fingerprint, write_text
 from cllmate.models.folder import MODEL_FOLDER
 from cllmate.models.hub import model_version
 from cllmate.recipes import Overrides
+from cllmate.weather.readers.memory import WeatherSource
 from cllmate.weather.readers.sources import is_url, weather_files
 
 log = logging.getLogger(__name__)
@@ -23,9 +25,9 @@ def run(
     recipe: PathLike = "small",
     *,
     out: PathLike,
-    events: PathLike | None = None,
-    news: PathLike | None = None,
-    weather: PathLike | None = None,
+    events: TableSource | None = None,
+    news: TableSource | None = None,
+    weather: WeatherSource | None = None,
     sample: bool = False,
     overrides: Overrides = None,
 ) -> Report:
@@ -33,8 +35,8 @@ def run(
     sources = Sources(events, weather, sample, news)
     settings = sources.settings(recipe, overrides)
     check_report(folder := Path(out), "test", inputs=[events])
-    with open_run(settings, recipe, sources, folder) as (events, weather, daily):
-        files = *CODE, events, *weather_files(weather), settings.evaluation.categories
+    with open_run(settings, recipe, sources, folder) as (events, given, daily):
+        files = *CODE, given["events"], *weather_files(given["weather"]), settings.evaluation.categories
         key, done = (settings.model_dump(exclude={"runtime", "tracking"}), digests(*files)), folder / WORK / "done"
 
         def state() -> str:
@@ -42,7 +44,7 @@ def run(
             own = (folder / MODEL / name for name in MODEL_FOLDER.own_files(folder / MODEL))
             return fingerprint(key, *models, digests(*own, *(folder / name for name in SCORED)))
 
-        unchanged = done.exists() and not is_url(weather) and done.read_text() == state()
+        unchanged = done.exists() and not is_url(given["weather"]) and done.read_text() == state()
         if unchanged and (report := Report.found_in(folder)):
             log.info("Nothing has changed since the last run")
             return report

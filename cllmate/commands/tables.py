@@ -30,9 +30,11 @@ from cllmate.evaluation.evaluator import sharing_baselines
 from cllmate.evaluation.paper import published
 from cllmate.evaluation.predictions import LLM_PREDICTIONS
 from cllmate.evaluation.report import REPORT_FILES, Report
+from cllmate.io.dataframes import TableSource
 from cllmate.io.files import PathLike
 from cllmate.models.baselines import BASELINES
 from cllmate.recipes import Overrides
+from cllmate.weather.readers.memory import WeatherSource
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +50,9 @@ def make_tables(
     recipe: PathLike = "small",
     *,
     out: PathLike,
-    events: PathLike | None = None,
-    news: PathLike | None = None,
-    weather: PathLike | None = None,
+    events: TableSource | None = None,
+    news: TableSource | None = None,
+    weather: WeatherSource | None = None,
     sample: bool = False,
     overrides: Overrides = None,
     extract_only: bool = False,

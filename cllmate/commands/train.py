@@ -7,11 +7,13 @@ from cllmate.commands.inputs import Sources
 from cllmate.commands.run_folder import MODEL, SCORED, SCRATCH, WORK, adopt_report, open_run
 from cllmate.data.dataset import Dataset, load_dataset
 from cllmate.evaluation.report import REPORT_FILES
+from cllmate.io.dataframes import TableSource
 from cllmate.io.files import PathLike
 from cllmate.models.manifest import MANIFEST
 from cllmate.recipes import Overrides
 from cllmate.training.tracking import tracking
 from cllmate.weather.climate import Climate
+from cllmate.weather.readers.memory import WeatherSource
 
 if TYPE_CHECKING:
     from cllmate.models.forecaster import Forecaster
@@ -21,9 +23,9 @@ def train(
     recipe: PathLike = "small",
     *,
     out: PathLike,
-    events: PathLike | None = None,
-    news: PathLike | None = None,
-    weather: PathLike | None = None,
+    events: TableSource | None = None,
+    news: TableSource | None = None,
+    weather: WeatherSource | None = None,
     sample: bool = False,
     overrides: Overrides = None,
     stage: int = 2,

@@ -31,7 +31,7 @@ from cllmate.errors import InputError
 from cllmate.events.graph import CausalGraph
 from cllmate.events.readers import read_events
 from cllmate.events.record import Event
-from cllmate.io.files import PathLike
+from cllmate.io.dataframes import TableSource
 from cllmate.recipes.schema import Recipe, ResolvedRecipe
 from cllmate.weather.climate import Climate
 from cllmate.weather.conventions import COMPONENTS, VARIABLES
@@ -73,7 +73,7 @@ class Dataset:
 
 
 def load_dataset(
-    settings: Recipe, file: PathLike, weather: Weather, climate: Climate | None = None, scratch: Path | None = None
+    settings: Recipe, file: TableSource, weather: Weather, climate: Climate | None = None, scratch: Path | None = None
 ) -> Dataset:
     """Build the examples of an event `file`, on the grid of a model's `climate` if one is given.
 

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from cllmate.errors import InputError, explain
@@ -20,6 +19,7 @@ from cllmate.geo.geocoding.coordinates import hemisphere_reader
 from cllmate.geo.geocoding.gazetteer import Address
 from cllmate.geo.geocoding.services import OFFLINE, locate_all
 from cllmate.geo.geometry import Box
+from cllmate.io.dataframes import OpenTable
 from cllmate.io.sheets import Sheet, TableOptions, TableRow
 from llava_raster.conversation import MAX_NAME
 
@@ -46,7 +46,7 @@ class CatalogueReader:
     rejected: list[Rejected] = field(default_factory=list, init=False)
     seen: set[tuple[object, ...]] = field(default_factory=set, init=False)  # each event's id, name, day and point
 
-    def read(self, file: Path) -> list[Event]:
+    def read(self, file: OpenTable) -> list[Event]:
         """The events of a table, each after those of its cause column."""
         table = _Catalogue(file, self)
         events = table.events()
@@ -56,7 +56,7 @@ class CatalogueReader:
 
 
 class _Catalogue:
-    def __init__(self, file: Path, reader: CatalogueReader) -> None:
+    def __init__(self, file: OpenTable, reader: CatalogueReader) -> None:
         self.file, self.reader, self.sheet = file, reader, Sheet(file, COLUMNS, reader.options, hemisphere_reader)
         self.rows = deque(self.sheet.rows())
         self.size, self.rejected = len(self.rows), list[Rejected]()

@@ -1,5 +1,6 @@
 """Event files: our event lines, the JSON that the paper's authors released, and tables."""
 
+import json
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,22 +13,27 @@ from cllmate.events.locating import AREAS, position_of
 from cllmate.events.record import FIELDS, Event, id_text
 from cllmate.geo.geocoding.services import locate_all
 from cllmate.geo.geometry import Box
-from cllmate.io.files import PathLike
+from cllmate.io.dataframes import MemoryTable, OpenTable, TableSource, as_table
 from cllmate.io.records import read_records, require_small, with_plain_keys
 from cllmate.io.sheets import ADVICE, Sheet
+from llava_raster.atomic import replacing_file
 
 log = logging.getLogger(__name__)
 
 REQUIRED = {"id", "event", "date", "lat", "lon"}
+LISTS = ("causes", "effects", "cause", "caused by", "caused_by", "box")  # which show a DataFrame to hold event lines
 KEYS = {*FIELDS, "location", "coordinate", "cause", "caused_by", "news_id"}
 
 
-def read_events(path: PathLike, region: Box | None = None) -> list[Event]:
-    """All the events of a file of any kind. Place names are looked for in `region` first."""
-    return read_with(Path(path), CatalogueReader(region=region))
+def read_events(source: TableSource, region: Box | None = None) -> list[Event]:
+    """All the events of a DataFrame or a file of any kind. Place names are looked for in `region` first."""
+    return read_with(as_table(source, "events"), CatalogueReader(region=region))
 
 
-def read_with(file: Path, reader: CatalogueReader) -> list[Event]:
+def read_with(file: OpenTable, reader: CatalogueReader) -> list[Event]:
+    if isinstance(file, MemoryTable):
+        is_table = reader.options.columns or reader.event or not file.has_lists(*LISTS)
+        return reader.read(file) if is_table else _event_lines(file, reader)
     require_small(file, ADVICE)
     if reader.options.columns or not Sheet(file, {}).is_json:
         return reader.read(file)
@@ -43,7 +49,18 @@ def read_with(file: Path, reader: CatalogueReader) -> list[Event]:
     return reader.read(file) if is_table else _event_lines(file, reader)
 
 
-def _event_lines(file: Path, reader: CatalogueReader) -> list[Event]:
+def save_events(table: MemoryTable, folder: Path) -> Path:
+    """A file in `folder` that reads as the same events."""
+    file = folder / ("events.jsonl" if table.has_lists(*LISTS) else "events.csv")
+    with replacing_file(file) as draft, draft.open("w", encoding="utf-8", errors="replace", newline="") as text:
+        if file.suffix == ".csv":
+            table.write_csv(text)
+        else:
+            text.writelines(f"{json.dumps(record, default=str)}\n" for _, record in _rows_as_records(table))
+    return file
+
+
+def _event_lines(file: OpenTable, reader: CatalogueReader) -> list[Event]:
     """Ours or the authors'. One bad record refuses the file, as others may link to it."""
     events: list[Any] = []  # where a record has only a place, it stands in for its event until all places are known
     effects, unplaced, where = defaultdict(list), {}, ""
@@ -72,14 +89,23 @@ def _event_lines(file: Path, reader: CatalogueReader) -> list[Event]:
     return _linked(events, effects, file)
 
 
-def _records(file: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
+def _records(file: OpenTable, encoding: str | None) -> Iterator[tuple[str, Any]]:
     """Each record, after where to find it. The authors' file is one map from ids to records."""
-    for where, value in read_records(file, ADVICE, encoding):
+    values = _rows_as_records(file) if isinstance(file, MemoryTable) else read_records(file, ADVICE, encoding)
+    for where, value in values:
         is_map = isinstance(value, dict) and "event" not in value and dict in map(type, value.values())
         if is_map and not any(key.strip().lower() == "event" for key in value):
             yield from ((f"event {id}", {"id": id} | r if isinstance(r, dict) else r) for id, r in value.items())
         else:
             yield where, value
+
+
+def _rows_as_records(table: MemoryTable) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Undoes what pandas makes of event lines, of the authors' map from ids, and of a list of `Event`."""
+    for label, (where, row) in zip(table.frame.index, table.records(), strict=True):
+        record = row.pop("model_extra", {}) | {"causes" if key == "effects" else key: cell for key, cell in row.items()}
+        flags = {key: bool(record[key]) for key in ("approximate", "simulated") if record.get(key) in (0, 1)}
+        yield where, ({} if "id" in map(str.lower, record) else {"id": str(label)}) | record | flags
 
 
 def _from_authors(record: dict[str, Any]) -> dict[str, Any]:
@@ -89,7 +115,7 @@ def _from_authors(record: dict[str, Any]) -> dict[str, Any]:
     return renamed | {"box": box, **box.centre._asdict()}
 
 
-def _linked(events: list[Event], effects: Mapping[str, list[str]], file: Path) -> list[Event]:
+def _linked(events: list[Event], effects: Mapping[str, list[str]], file: OpenTable) -> list[Event]:
     """Join the links that either end states, and drop those to events that the file lacks."""
     ids = {event.id for event in events}
     if len(ids) < len(events):

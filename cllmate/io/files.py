@@ -22,7 +22,18 @@ PathLike = str | os.PathLike[str]
 
 
 def as_paths(files: PathLike | Iterable[PathLike]) -> list[Path]:
-    return [Path(files)] if isinstance(files, str | os.PathLike) else list(map(Path, files))
+    return list(map(Path, one_or_several(files)))
+
+
+def one_or_several(given: Any) -> list[Any]:
+    """Text, a DataFrame and a Dataset can be iterated over, but each is one input."""
+    is_one = isinstance(given, str) or hasattr(given, "columns") or hasattr(given, "coords")
+    return list(given) if isinstance(given, Iterable) and not is_one else [given]
+
+
+def is_given(argument: object) -> bool:
+    """For one that may be a DataFrame, which is neither true nor false."""
+    return bool(argument) if isinstance(argument, str) else argument is not None
 
 
 def read_toml(file: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Tables as spreadsheets and programs save them: CSV, Excel, Parquet and JSON. And CSV for spreadsheets to open."""
+"""Tables as spreadsheets and programs give them: CSV, Excel, Parquet, JSON or a DataFrame. And CSV to open."""
 
 import csv
 import io
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from cllmate.errors import InputError, needing_extra
+from cllmate.io.dataframes import MemoryTable, OpenTable
 from cllmate.io.dates import ORDERS, in_doubt, orders_of
 from cllmate.io.delimited import MAX_LINE, split_rows
 from cllmate.io.records import opened, read_records, unpacked
@@ -49,7 +50,7 @@ class TableOptions:
         except LookupError:
             raise InputError(f"--encoding {self.encoding} is unknown. Try cp1252 or gb18030.") from None
 
-    def orders(self, file: Path, dates: Iterable[tuple[str, object]], usual: str | None = None) -> set[str]:
+    def orders(self, file: OpenTable, dates: Iterable[tuple[str, object]], usual: str | None = None) -> set[str]:
         """The orders in which the table's `dates` may be read, once it is sure that they all agree."""
         if order := self.dates:
             return {order}
@@ -69,7 +70,7 @@ class TableOptions:
 class Sheet:
     """Reads the columns that `names` knows: our name for each -> what tables call it, the most telling first."""
 
-    file: Path
+    file: OpenTable
     names: Mapping[str, str]
     options: TableOptions = field(default_factory=TableOptions)
     # From our name for a column and its heading, to what converts its cells if the heading calls for that.
@@ -125,15 +126,20 @@ class Sheet:
 
     @cached_property
     def is_json(self) -> bool:
-        if self._start.startswith((PARQUET, *WORKBOOKS)):
+        if isinstance(self.file, MemoryTable) or self._start.startswith((PARQUET, *WORKBOOKS)):
             return False
         named = self.file.suffix.lower() in (".json", ".jsonl", ".ndjson")
         return named or self._start.translate(None, b"\0\xef\xbb\xbf\xff\xfe \r\n\t").startswith((b"{", b"[{"))
 
     @cached_property
     def _start(self) -> bytes:
-        with unpacked(self.file, ADVICE) as stream:
+        with unpacked(self._path, ADVICE) as stream:
             return stream.read(256)
+
+    @property
+    def _path(self) -> Path:
+        assert isinstance(self.file, Path)
+        return self.file
 
     @cached_property
     def _aliases(self) -> dict[str, list[str]]:
@@ -167,7 +173,10 @@ class Sheet:
         return *best, scores.index(best) if scores else 0
 
     def _raw_rows(self) -> RawRows:
-        if self.is_json:
+        if isinstance(self.file, MemoryTable):
+            self._note(header := self.file.header)
+            yield from ((where, header, cells) for where, cells in self.file.rows())
+        elif self.is_json:
             is_known = lru_cache(lambda keys: bool(self.positions(keys)))
             for where, record in read_records(self.file, ADVICE, self.options.encoding):
                 yield from _json_rows(self.file, where, record, is_known)
@@ -180,7 +189,7 @@ class Sheet:
 
     def _csv_rows(self) -> RawRows:
         csv.field_size_limit(MAX_LINE)
-        with opened(self.file, ADVICE, self.options.encoding) as text:
+        with opened(self._path, ADVICE, self.options.encoding) as text:
             lines = iter(lambda: text.readline(MAX_LINE), "")
             first = list(islice(lines, HEADER_WITHIN))
             try:
@@ -207,7 +216,7 @@ class Sheet:
     @cached_property
     def _worksheets(self) -> dict[str, Worksheet]:
         """A sheet for each year, say, but not one of notes. A sheet that filters another adds nothing."""
-        book = {name: rows for name, rows in read_workbook(self.file, ADVICE).items() if rows}
+        book = {name: rows for name, rows in read_workbook(self._path, ADVICE).items() if rows}
         found = {name: self._find_header(rows) for name, rows in book.items()}
         enough = min(2, max((known for known, _, _ in found.values()), default=0))
         sheets = {}

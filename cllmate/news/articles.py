@@ -13,6 +13,7 @@ from datetime import date
 from pathlib import Path
 
 from cllmate.errors import InputError
+from cllmate.io.dataframes import MemoryTable, OpenTable
 from cllmate.io.dates import TIME, parse_day
 from cllmate.io.records import opened
 from cllmate.io.sheets import ADVICE, Sheet, TableOptions, TableRow
@@ -75,13 +76,13 @@ class Corpus:
 
 
 @contextmanager
-def open_corpus(path: Path, options: TableOptions) -> Iterator[Corpus]:
-    """Read all of a file or a folder, so that a fault in it shows before the first article is paid for."""
+def open_corpus(path: OpenTable, options: TableOptions) -> Iterator[Corpus]:
+    """Read all of a table or a folder, so that a fault in it shows before the first article is paid for."""
     with closing(sqlite3.connect("")) as database:  # a temporary file
         database.execute("CREATE TABLE articles (id UNIQUE, digest, written, day, title, content)")
         left_out = Counter[str]()
-        for file in _files(path):
-            left_out += _add(database, file, file.relative_to(path if path.is_dir() else path.parent), options)
+        for file, name in _files(path).items():
+            left_out += _add(database, file, name, options)
         for what, count in left_out.items():
             log.warning("%s: %d %s", path, count, what)
         database.executescript(f"""
@@ -98,22 +99,28 @@ def open_corpus(path: Path, options: TableOptions) -> Iterator[Corpus]:
         yield Corpus(database, total, total - own)
 
 
-def _files(path: Path) -> list[Path]:
+def _files(path: OpenTable) -> dict[OpenTable, Path]:
+    """Each with the name that its articles' ids begin with."""
+    if isinstance(path, MemoryTable):
+        return {path: Path("row")}
     if not path.is_dir():
-        return [path]
+        return {path: Path(path.name)}
     files = (file for file in sorted(path.rglob("*")) if _suffix(file) in TEXT_SUFFIXES + TABLE_SUFFIXES)
-    return [file for file in files if not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)]
+    names = ((file, file.relative_to(path)) for file in files)
+    return {file: name for file, name in names if not any(part.startswith((".", "~$")) for part in name.parts)}
 
 
 def _suffix(file: Path) -> str:
     return (file.with_suffix("") if file.suffix.lower() in PACKED_SUFFIXES else file).suffix.lower()
 
 
-def _add(database: sqlite3.Connection, file: Path, name: Path, options: TableOptions) -> Counter[str]:
+def _add(database: sqlite3.Connection, file: OpenTable, name: Path, options: TableOptions) -> Counter[str]:
     """Put a file's articles into the database, and count their faults."""
     faults, dates = Counter[str](), {}
     first = database.execute("SELECT coalesce(max(rowid), 0) FROM articles").fetchone()[0]
-    rows = [("its name", _text_file(file, name, options))] if _suffix(file) in TEXT_SUFFIXES else None
+    rows = None
+    if isinstance(file, Path) and _suffix(file) in TEXT_SUFFIXES:
+        rows = [("its name", _text_file(file, name, options))]
     for number, (where, row) in enumerate(rows or Sheet(file, COLUMNS, options).rows(), 1):
         title, content = (_text(row.get(key, "")) for key in ("title", "content"))
         if len(content) > MAX_CHARACTERS:

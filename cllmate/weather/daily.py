@@ -13,13 +13,13 @@ import numpy as np
 
 from cllmate.errors import InputError
 from cllmate.geo.geometry import Box
-from cllmate.io.files import PathLike
 from cllmate.weather.conventions import COMPONENTS, EXTREMES, KNOWN, VARIABLES, ReadOptions, stored_name
 from cllmate.weather.days import MIN_STAMPS, DayPlan, listed, plan, touched
 from cllmate.weather.fields import Fields
 from cllmate.weather.grid import Field, Grid
 from cllmate.weather.layer import Layer, Origin, day_of, moment
 from cllmate.weather.rain_checks import checked
+from cllmate.weather.readers.memory import WeatherSource, name_of
 from cllmate.weather.readers.sources import Reader
 from cllmate.weather.sums import summed
 
@@ -112,12 +112,12 @@ class Weather:
 
 
 @contextmanager
-def open_weather(*sources: PathLike, extra: Sequence[str] = (), region: Box | None = None) -> Iterator[Weather]:
+def open_weather(*sources: WeatherSource, extra: Sequence[str] = (), region: Box | None = None) -> Iterator[Weather]:
     """It is cropped to `region`, if it has cells there."""
     with ExitStack() as opened:
         layers = checked(Reader(opened, options := ReadOptions(extra)).layers(sources), options)
         layers = on_one_grid(layers, region if region and layers[0].grid.within(region) else None)
-        weather = Weather(str(sources[0]), layers[0].grid, plan_days(layers), [*VARIABLES, *extra])
+        weather = Weather(name_of(sources[0]), layers[0].grid, plan_days(layers), [*VARIABLES, *extra])
         if not weather.days:
             raise InputError(f"{weather.name} has no day with all of {', '.join(weather.plans)}. Add what is missing.")
         yield weather

@@ -79,7 +79,8 @@ def _layer(
         as_ecmwf = like_era5(timing) and sampled.kind != "total"
         layer = replace(layer, sampling=sampled, convention="ecmwf" if as_ecmwf else "cf")
 
-    if lazy.is_plain and (fast := DeflatedChunks.of(Path(array.encoding["source"]), f"{group}/{array.name}")):
+    stored = array.encoding.get("source")  # which a Dataset in memory lacks
+    if stored and lazy.is_plain and (fast := DeflatedChunks.of(Path(stored), f"{group}/{array.name}")):
         return replace(layer, chunks=fast.chunks, read=fast.read)
     return layer
 

@@ -1,6 +1,7 @@
 """What the attributes and the history of a NetCDF or zarr variable say of its maker, and of what was done to it."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,10 @@ import netCDF4
 import xarray as xr
 
 from cllmate.weather.conventions import KNOWN
+from cllmate.weather.readers.datasets import UNDECODED
+
+OPENED_FROM = "opened_from"  # in the encoding of a Dataset's variable: a file whose values it may no longer have
+COMPARED = 240  # steps of a Dataset, with those of that file
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +95,21 @@ class Provenance:
         """
         stored = self.array.encoding
         edited = self.cell_method not in ("", "point") or re.search(r"\b(cdo|nc(ap2?|ra|es|bo|flint)) ", self.history)
-        if edited or not self.by_ecmwf or not Path(stored.get("source", "")).is_file():
+        source = Path(stored.get("source") or stored.get(OPENED_FROM, ""))
+        if edited or not self.by_ecmwf or not source.is_file() or (OPENED_FROM in stored and not self._equals(source)):
             return False
-        with netCDF4.Dataset(stored["source"]) as file:
+        with netCDF4.Dataset(source) as file:
             order = list(file.variables)
         if "grib_to_netcdf" in self.history:  # the old CDS. xarray would give the axes a fill value.
             plain = order[:2] == ["longitude", "latitude"] and "_FillValue" not in self.dataset["longitude"].encoding
             return plain and "scale_factor" in stored
         listed = str(stored.get("coordinates", "")).split()
         return "cfgrib" in self.history and "valid_time" in listed and order[: len(listed)] == listed
+
+    def _equals(self, source: Path) -> bool:
+        """Whether its first steps have values, which are those of the file at the same times and cells."""
+        ours = self.array.isel({axis: slice(COMPARED) for axis in self.array.dims if "time" in str(axis)})
+        with suppress(KeyError, ValueError, OSError), xr.open_dataset(source, cache=False, **UNDECODED) as file:
+            theirs = file[ours.name].sel({axis: ours[axis].to_numpy() for axis in ours.dims}).transpose(*ours.dims)
+            return bool(ours.variable.equals(theirs.variable) and (ours > 0).any())
+        return False

@@ -1,4 +1,4 @@
-"""From what a user names (files, folders, globs, archives, URLs) to layers. A file's kind is told by its content."""
+"""From what a user names (files, folders, globs, archives, URLs, Datasets) to layers. Content tells a file's kind."""
 
 import glob
 import logging
@@ -14,12 +14,14 @@ from tempfile import TemporaryDirectory
 
 import netCDF4
 import numpy as np
+import xarray as xr
 
 from cllmate.errors import InputError, needing_extra
 from cllmate.io.files import PathLike, current
 from cllmate.weather.conventions import COMPONENTS, EXTREMES, KNOWN, ReadOptions, likely_variable
 from cllmate.weather.layer import DAY, Contents, Layer
 from cllmate.weather.readers.datasets import open_netcdf, open_zarr
+from cllmate.weather.readers.memory import WeatherSource, as_stored, name_of
 from cllmate.weather.readers.netcdf import netcdf_contents
 from cllmate.weather.store import Store, is_store
 
@@ -81,14 +83,21 @@ class Reader:
     opened: ExitStack  # what has to stay open while the layers are in use
     options: ReadOptions
 
-    def layers(self, sources: Sequence[PathLike]) -> list[Layer]:
+    def layers(self, sources: Sequence[WeatherSource]) -> list[Layer]:
         if not sources:
             raise InputError(f"No weather was given. {ADVICE}")
         # A chunk is wanted once, and HDF5 would keep up to 64 MB of them for each variable of each open file.
         self.opened.callback(netCDF4.set_chunk_cache, *netCDF4.get_chunk_cache())
         netCDF4.set_chunk_cache(nelems=1)
-        files = {path.resolve(): path for source in sources for path in weather_files(source)}
-        found = {str(url): self._zarr(str(url), str(url)) for url in sources if is_url(url)}
+        found, files = dict[str, Contents](), dict[Path, Path]()
+        for number, (source, name) in enumerate(zip(sources, map(name_of, sources), strict=True), 1):
+            if isinstance(source, xr.Dataset | xr.DataArray):
+                name = f"{name} (number {number})" if name in found else name
+                found[name] = netcdf_contents({"/": as_stored(source)}, name, self.options)
+            elif is_url(source):
+                found[name] = self._zarr(name, name)
+            else:
+                files |= {path.resolve(): path for path in weather_files(source)}
         for path in sorted(files.values()):
             found.update(self._file(path, str(path)))
         layers = [layer for contents in found.values() for layer in contents.layers]
