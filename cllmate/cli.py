@@ -62,12 +62,17 @@ def together(*arguments: Callable[[Command], Command]) -> Callable[[Command], Co
     return lambda command: reduce(lambda decorated, argument: argument(decorated), reversed(arguments), command)
 
 
-recipe_and_data = together(
-    click.argument("recipe", default="small"),
+data_options = together(
     click.option("--events", metavar="PATH", help="Event lines, an event table, or the authors' event JSON."),
     click.option("--weather", metavar="PATH", help=WEATHER),
     click.option("--sample", is_flag=True, help="Use the built-in storm reports of the US southern Plains instead."),
     set_option,
+)
+recipe_and_data = together(click.argument("recipe", default="small"), data_options)
+run_inputs = together(
+    click.argument("recipe", required=False),
+    data_options,
+    click.option("--init", metavar="MODEL", help="Start from this run, export or Hub id, by default with its recipe."),
 )
 table_options = together(
     click.option("--column", "columns", metavar="OURS=THEIRS", multiple=True, callback=_columns, help="Name a column."),
@@ -83,7 +88,7 @@ merge_option = click.option("--merge", metavar="TABLE.csv", help="Merge names as
 
 
 @main.command()
-@recipe_and_data
+@run_inputs
 @news_option
 @click.option("--out", metavar="DIR", required=True, help="Where the model and the report go.")
 @dry_run_option
@@ -260,7 +265,7 @@ def dataset(out: str, **arguments: Any) -> None:
 
 
 @main.command()
-@recipe_and_data
+@run_inputs
 @news_option
 @click.option("--out", metavar="DIR", required=True, help="Where the model goes.")
 @click.option("--stage", type=click.IntRange(1, 2), default=2, help="Stop after this stage.")

@@ -11,6 +11,16 @@ LATEST, LUCK = (0.5, 0.3, 0.2), 0.2  # a blend of the last years, and the log-od
 PACE = 3  # at which it learns that, against its other weights
 
 
+def scaled_prior(prior: Tensor) -> Tensor:
+    return (prior.log() + 7) / 3
+
+
+def place_maps(rows: int, columns: int, device: torch.device | None = None) -> Tensor:
+    """(2, rows, columns): how far down and across the map each cell lies."""
+    axes = [torch.linspace(-2, 2, count, device=device) for count in (rows, columns)]
+    return torch.stack(torch.meshgrid(axes, indexing="ij"))
+
+
 class ChannelNorm(nn.LayerNorm):
     def forward(self, states: Tensor) -> Tensor:
         return super().forward(states.movedim(1, -1)).movedim(-1, 1)
@@ -47,17 +57,16 @@ class MapEncoder(nn.Module):
         `fields` have a point at each cell's centre, sides and corners. `age` is in years before the end of training.
         `keep` is dropout's (days, blocks, width) scale, which comes with the data so that it is the same on any rank.
         """
-        prior, (days, _, rows, columns) = prior.log(), prior.shape
+        days, _, rows, columns = prior.shape
         season = [wave(2 * torch.pi * age)[:, None, None] for wave in (torch.sin, torch.cos)]
-        place = [torch.linspace(-2, 2, count, device=age.device) for count in (rows, columns)]
-        when_and_where = [own.expand(days, rows, columns) for own in (*season, place[0][:, None], place[1])]
-        context = torch.cat([(prior + 7) / 3, torch.stack(when_and_where, 1)], 1)
+        when_and_where = [own.expand(days, rows, columns) for own in (*season, *place_maps(rows, columns, age.device))]
+        context = torch.cat([scaled_prior(prior), torch.stack(when_and_where, 1)], 1)
         fields, context = (maps.contiguous(memory_format=torch.channels_last) for maps in (fields, context))
         states = self.stem(fields) + self.from_context(context) + self.cells
         for i, block in enumerate(self.blocks):
             states = block(states, None if keep is None else keep[:, i])
         logits = self.head(nn.functional.silu(self.norm(states))).unflatten(1, (-1, prior.shape[1]))
-        given_report = torch.cat([prior[:, :1], prior[:, 1:] - prior[:, :1]], 1)
+        given_report = torch.cat([prior[:, :1], prior[:, 1:] / prior[:, :1]], 1).log()
         return logits + (given_report + self._reporting(age)[..., None, None])[:, None]
 
     def _reporting(self, age: Tensor) -> Tensor:

@@ -72,14 +72,23 @@ def assemble(backbones: Backbones, raster_size: int, channels: int = 3, pretrain
     shape = backbones.tower_layer, raster_size, channels
     if backbones.llava:
         llava = (network := _load_llava(backbones, pretrained)).llava
-        llava.model.vision_tower = refit(llava.model.vision_tower, *shape)
+        if not hasattr(llava.config, "pixel_mean"):
+            llava.model.vision_tower = refit(llava.model.vision_tower, *shape)
+        elif (own := llava.config.vision_config).image_size != raster_size or own.num_channels != channels:
+            raise ValueError(
+                f"It was trained on rasters of {own.image_size} pixels and {own.num_channels} channels, and these have "
+                f"{raster_size} and {channels}."
+            )
+        llava.model.vision_tower.float()
     else:
         with torch.random.fork_rng([]):  # so that the projector starts the same whatever the tower's shape
             tower = load_tower(backbones.tower, *shape, pretrained)
         llava = (network := _join(tower, backbones, pretrained)).llava
     if not torch.cuda.is_available():  # see `kernels.PlainAttention`
         llava.model.vision_tower.set_attn_implementation("eager")
-    (mean, std), (tokens, class_token) = pixel_scale(backbones.sources[-1]), tokens_of(llava.model.vision_tower)
+    scale = [getattr(llava.config, key, [])[:3] for key in ("pixel_mean", "pixel_std")]
+    mean, std = scale if all(scale) else pixel_scale(backbones.sources[-1])
+    tokens, class_token = tokens_of(llava.model.vision_tower)
     llava.config.update(
         {
             "vision_config": llava.model.vision_tower.config,
@@ -116,7 +125,8 @@ def _load_llava(backbones: Backbones, pretrained: bool) -> Network:
         raise ValueError(f"{name} is a {config.model_type} model, and not a stock llava checkpoint.")
     _require_llama_like(name, config.text_config)
     tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    tokenizer.chat_template = ProcessorMixin.get_processor_dict(name)[0].get("chat_template")
+    if not hasattr(config, "pixel_mean"):  # which marks one of ours
+        tokenizer.chat_template = ProcessorMixin.get_processor_dict(name)[0].get("chat_template")
     return Network(_weighted(AutoModelForImageTextToText, name, config, dtype, pretrained), tokenizer)
 
 

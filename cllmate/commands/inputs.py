@@ -12,8 +12,9 @@ from cllmate.data.sample import with_test_period, write_sample
 from cllmate.errors import InputError
 from cllmate.io.dataframes import TableSource
 from cllmate.io.files import PathLike, is_given
-from cllmate.recipes import Overrides, load_recipe
+from cllmate.recipes import Overrides
 from cllmate.recipes.schema import Recipe
+from cllmate.training.init import recipe_of
 from cllmate.weather.climate import Climate
 from cllmate.weather.daily import Weather, open_weather
 from cllmate.weather.readers.memory import WeatherSource
@@ -34,9 +35,9 @@ class Sources(NamedTuple):
     sample: bool = False
     news: TableSource | None = None
 
-    def settings(self, recipe: PathLike, overrides: Overrides) -> Recipe:
+    def settings(self, recipe: PathLike | None, overrides: Overrides, init: PathLike | None = None) -> Recipe:
         """The recipe as it applies to them."""
-        settings = load_recipe(recipe, overrides)
+        settings = recipe_of(recipe, overrides, init)
         return with_test_period(settings) if self.sample else settings
 
     @contextmanager

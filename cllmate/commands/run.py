@@ -13,6 +13,7 @@ from cllmate.io.files import PathLike, digests, fingerprint, write_text
 from cllmate.models.folder import MODEL_FOLDER
 from cllmate.models.hub import model_version
 from cllmate.recipes import Overrides
+from cllmate.training.init import backbones_of
 from cllmate.weather.readers.memory import WeatherSource
 from cllmate.weather.readers.sources import is_url, weather_files
 
@@ -22,7 +23,7 @@ CODE = [Path(__file__).parents[2] / package for package in ("cllmate", "llava_ra
 
 
 def run(
-    recipe: PathLike = "small",
+    recipe: PathLike | None = None,
     *,
     out: PathLike,
     events: TableSource | None = None,
@@ -30,17 +31,18 @@ def run(
     weather: WeatherSource | None = None,
     sample: bool = False,
     overrides: Overrides = None,
+    init: PathLike | None = None,
 ) -> Report:
     """Train a model into `out` and score it on the test period. A second call redoes only what has changed."""
     sources = Sources(events, weather, sample, news)
-    settings = sources.settings(recipe, overrides)
+    settings = sources.settings(recipe, overrides, init)
     check_report(folder := Path(out), "test", inputs=[events])
     with open_run(settings, recipe, sources, folder) as (events, given, daily):
         files = *CODE, given["events"], *weather_files(given["weather"]), settings.evaluation.categories
         key, done = (settings.model_dump(exclude={"runtime", "tracking"}), digests(*files)), folder / WORK / "done"
 
         def state() -> str:
-            models = map(model_version, (*settings.model.sources, settings.evaluation.bertscore))
+            models = map(model_version, (*backbones_of(settings).sources, settings.evaluation.bertscore))
             own = (folder / MODEL / name for name in MODEL_FOLDER.own_files(folder / MODEL))
             return fingerprint(key, *models, digests(*own, *(folder / name for name in SCORED)))
 

@@ -36,10 +36,14 @@ type OpenRun = tuple[TableSource, dict[str, PathLike], Weather]  # the events, t
 
 
 @contextmanager
-def open_run(settings: Recipe, recipe: PathLike, sources: Sources, folder: Path) -> Iterator[OpenRun]:
+def open_run(settings: Recipe, recipe: PathLike | None, sources: Sources, folder: Path) -> Iterator[OpenRun]:
     """Open the `sources`, as the only process that trains into `folder`."""
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give --out a folder.")
+    if settings.init.model and Path(settings.init.model).resolve() == (folder / MODEL).resolve():
+        raise InputError(
+            f"The run would replace the model that it starts from. Give --out another folder than {folder}."
+        )
     MODEL_FOLDER.check(folder / MODEL, inputs=[recipe, sources.events])  # now, not after an hour of training
     with exclusive(folder / WORK / "run"), sources.open(settings, folder) as (events, weather, daily):
         files = _as_files(events, weather, daily, settings, folder / WORK / COPIES)

@@ -11,6 +11,7 @@ from cllmate.io.dataframes import TableSource
 from cllmate.io.files import PathLike
 from cllmate.models.manifest import MANIFEST
 from cllmate.recipes import Overrides
+from cllmate.training.init import budgeted
 from cllmate.training.tracking import tracking
 from cllmate.weather.climate import Climate
 from cllmate.weather.readers.memory import WeatherSource
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def train(
-    recipe: PathLike = "small",
+    recipe: PathLike | None = None,
     *,
     out: PathLike,
     events: TableSource | None = None,
@@ -28,6 +29,7 @@ def train(
     weather: WeatherSource | None = None,
     sample: bool = False,
     overrides: Overrides = None,
+    init: PathLike | None = None,
     stage: int = 2,
 ) -> Forecaster | None:
     """Like `run`, but it stops at the model, so settings can be chosen without seeing a test score.
@@ -35,7 +37,7 @@ def train(
     With `stage` 1 it stops after the causal graph and gives nothing. A later call goes on from there.
     """
     sources = Sources(events, weather, sample, news)
-    settings = sources.settings(recipe, overrides)
+    settings = sources.settings(recipe, overrides, init)
     with open_run(settings, recipe, sources, Path(out)) as (events, _, daily):
         return train_model(load_dataset(settings, events, daily, scratch=Path(out) / SCRATCH), Path(out), stage)
 
@@ -46,7 +48,7 @@ def train_model(dataset: Dataset, folder: Path, last_stage: int = 2) -> Forecast
     from cllmate.training.saving import write_model
     from cllmate.training.stages import TrainingData, build_on_meta_device, check_batches, train_network
 
-    check_batches(dataset, last_stage)
+    check_batches(taught := budgeted(dataset), last_stage)
     build_on_meta_device(recipe := dataset.recipe)
     climate = (
         Climate.of(dataset.weather, recipe.region, recipe.split.train_from, recipe.split.test_from)
@@ -54,8 +56,8 @@ def train_model(dataset: Dataset, folder: Path, last_stage: int = 2) -> Forecast
         else None
     )
     with tracking(recipe, folder) as track:
-        encoder = train_encoder(dataset, dataset.cells, folder / WORK, track) if dataset.cells and climate else None
-        network = train_network(TrainingData.of(dataset, encoder, last_stage), folder / WORK, folder / SCRATCH, track)
+        encoder = train_encoder(taught, dataset.cells, folder / WORK, track) if dataset.cells and climate else None
+        network = train_network(TrainingData.of(taught, encoder, last_stage), folder / WORK, folder / SCRATCH, track)
         if not climate:
             return None
         if (folder / MODEL / MANIFEST).exists():  # a report must not outlive the model that it scored

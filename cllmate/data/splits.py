@@ -20,7 +20,10 @@ def resolve(split: Split, event_days: Sequence[date]) -> ResolvedSplit:
     days = sorted(day for day in event_days if (split.train_from or date.min) <= day <= (split.test_to or date.max))
     if not days and not split.test_from:
         raise InputError("No event lies in the region from split.train_from to split.test_to. Check these settings.")
-    first = split.test_from or days[int(len(days) * (1 - TEST_SHARE))]
+    unseen = split.seen_to + timedelta(1) if split.seen_to else date.min
+    if split.test_to and split.test_to < unseen:
+        raise InputError(f"The model of --init learned from days up to {split.seen_to}. Set a later split.test_to.")
+    first = split.test_from or max(days[int(len(days) * (1 - TEST_SHARE))], unseen)
     return ResolvedSplit.model_validate(dict(split, test_from=first))
 
 

@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from datetime import date, timedelta
 from typing import Literal, Self
 
 from cllmate.data.rasters import RasterProcessor
@@ -30,6 +31,7 @@ class Manifest(Settings):
     recipe: ResolvedRecipe
     simulated: bool
     source: Literal["news", "catalogue"] = "catalogue"  # of the reports
+    last_day: date | None = None  # that it learned from, or a model that it started from did
     processor: RasterProcessor
     climate: Climate
     answer_tokens: int  # in the longest training answer
@@ -39,6 +41,10 @@ class Manifest(Settings):
     reports: int = 0  # training examples with events, in a model with an encoder
     graph: dict[str, dict[str, int]]
     places: list[Place]  # most reported first
+
+    @property
+    def seen_to(self) -> date:
+        return self.last_day or self.recipe.split.test_from - timedelta(1)
 
     @classmethod
     def read(cls, folder: PathLike) -> Self:

@@ -29,6 +29,7 @@ class Split(Settings):
     train_from: Day | None = None
     test_from: Day | None = None  # by default, the day from which the last 15% of events fall
     test_to: Day | None = None
+    seen_to: Day | None = None  # the last day that the model of `init` learned from, which no test may reach
     validation: float = Field(ge=0, le=0.5)  # share of the weeks before the test period
     gap_days: int = Field(ge=0, le=14)  # left out of training on each side of a validation week
     graph: Literal["training", "all"] = "training"  # whose links stage 1 learns; all, as in the paper, leaks the test
@@ -39,6 +40,8 @@ class Split(Settings):
             raise ValueError("test_to is before test_from")
         if self.train_from and self.test_from and self.test_from <= self.train_from:
             raise ValueError("train_from is not before test_from")
+        if self.seen_to and self.test_from and self.test_from <= self.seen_to:
+            raise ValueError(f"the model of --init learned from days up to {self.seen_to}, so test_from must be later")
         return self
 
 
@@ -139,6 +142,13 @@ class Tracking(Settings):
     wandb: MaybeName = ""  # the project to log to
 
 
+class Init(Settings):
+    """The trained model that a run starts from."""
+
+    model: MaybeName = ""  # a run, a model's folder, an export or a Hub id
+    share: float | None = Field(default=None, gt=0, le=1)  # of the usual steps; by default, that of the new reports
+
+
 class Recipe(Settings):
     seed: int = Field(ge=0, lt=2**32)
     scope: Literal["place", "region"]
@@ -149,6 +159,7 @@ class Recipe(Settings):
     raster: RasterStyle
     template: Template
     model: Backbones
+    init: Init = Init()
     encoder: EncoderTraining = EncoderTraining()
     stage1: Stage
     alignment: Alignment

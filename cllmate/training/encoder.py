@@ -1,6 +1,7 @@
 """Training the encoder on every cell and day, reported or not."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -21,7 +22,9 @@ from cllmate.data.examples import MEMORY, days_read
 from cllmate.errors import InputError
 from cllmate.io.files import fingerprint
 from cllmate.models.encoder import Encoder, EncoderFacts
+from cllmate.models.hub import model_folder, model_version
 from cllmate.recipes.schema import ResolvedRecipe
+from cllmate.training.carry_over import carry_over
 from cllmate.training.stage_cache import TRAINING_VERSION, run_cached
 from cllmate.weather.cube import Cube
 from llava_raster import ranks
@@ -42,6 +45,7 @@ class EncoderData:
     weather: Cube
     fields: EncoderFields
     cells: CellReports
+    first: Encoder | None = None  # whose weights it starts from
 
     @classmethod
     def of(cls, dataset: Dataset, cells: CellReports) -> EncoderData:
@@ -57,7 +61,10 @@ class EncoderData:
             last_day=days[-1],
         )
         fields = EncoderFields.fit(dataset.cube, cells.lattice, days)
-        return cls(recipe, facts, dataset.cube, fields, cells)
+        first = Encoder.load(model_folder(recipe.init.model)) if recipe.init.model else None
+        if first and not os.environ.get("XS"):  # whose weights expect its own scale
+            fields = replace(fields, mean=first.fields.mean, deviation=first.fields.deviation)
+        return cls(recipe, facts, dataset.cube, fields, cells, first)
 
     @property
     def days(self) -> list[date]:
@@ -125,6 +132,8 @@ class EncoderData:
             digest.update(self.cells.on([day]).tobytes())
         settings = self.recipe.encoder.model_dump(exclude={"networks"}), self.facts.model_dump(exclude={"networks"})
         shape = self.weather.grid, self.recipe.examples.history
+        if self.first:
+            digest.update(str(model_version(self.recipe.init.model)).encode())
         return fingerprint(TRAINING_VERSION, self.recipe.seed, settings, shape, self.days, digest.hexdigest())
 
 
@@ -143,6 +152,8 @@ def _train(data: EncoderData, folder: Path, track: Track | None = None) -> torch
     for number in range(1, data.facts.networks + 1):
         torch.manual_seed(seed := 1000 * number + data.recipe.seed)
         networks.append(network := data.facts.network(data.fields))
+        if data.first:
+            carry_over(data.first, number - 1, network, data.facts)
         run_cached(data.plan(network, seed), folder / f"encoder{number}", data.recipe, track)
     return networks
 

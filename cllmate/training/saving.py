@@ -1,6 +1,7 @@
 """From a trained network to a model's folder."""
 
 from collections import Counter
+from datetime import date
 from itertools import chain
 from pathlib import Path
 
@@ -42,6 +43,7 @@ def write_model(
         recipe=recipe.model_copy(update={"runtime": Runtime(), "tracking": Tracking()}),
         simulated=dataset.simulated,
         source="news" if any(hasattr(event, "article") for event in dataset.training_events) else "catalogue",
+        last_day=max(_last_day(dataset), recipe.split.seen_to or date.min),
         processor=dataset.processor,
         climate=climate,
         answer_tokens=max(map(len, codec.encode(Conversation("", "", answers=said)).answers)),
@@ -81,3 +83,10 @@ def write_model(
         (draft / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
         (draft / "recipe.toml").write_text(recipe.to_toml(), encoding="utf-8")
     return Forecaster(manifest, saved, encoder, folder)
+
+
+def _last_day(dataset: Dataset) -> date:
+    """Of training and validation, or of the graph if that takes in the test period."""
+    days = [e.spot.day for period in ("train", "validation") for e in dataset.examples[period]]
+    days += dataset.cells.days["train"] + dataset.cells.days["validation"] if dataset.cells else []
+    return max(*days, *(event.date for event in dataset.graph_events))

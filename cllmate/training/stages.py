@@ -23,6 +23,7 @@ from cllmate.io.files import fingerprint
 from cllmate.models.encoder import Encoder
 from cllmate.models.hub import model_version
 from cllmate.recipes.schema import Recipe
+from cllmate.training.init import backbones_of
 from cllmate.training.lazy import Mapped, OnDisk
 from cllmate.training.soft_labels import soft_examples
 from cllmate.training.stage_cache import TRAINING_VERSION, run_cached
@@ -153,7 +154,7 @@ def _plan(stage: str, network: Network, data: TrainingData) -> TrainPlan:
 def _folders(data: TrainingData, work: Path) -> Iterator[Path]:
     """That of each stage to run, under a key of all that decides its result."""
     recipe, (graph, rasters, _) = data.recipe, data.samples(build_on_meta_device(data.recipe))
-    seed, versions = recipe.seed, list(map(model_version, recipe.model.sources))
+    seed, versions = recipe.seed, list(map(model_version, backbones_of(recipe).sources))
     llm = TRAINING_VERSION, versions[0], training_dtype(recipe.model.precision)
     vision = seed, versions, recipe.model.tower_layer, llm, data.processor
 
@@ -187,7 +188,8 @@ def check_batches(dataset: Dataset, last_stage: int = 2) -> None:
     for name in filter(runs.get, runs):
         ranks.require_work_for_all(name, getattr(recipe, name).batch)
     stage, count = recipe.stage2, sum(stage2_counts(dataset))
-    if later and (steps := step_count(count, stage.batch, stage.epochs, stage.max_steps)) < FEW_STEPS:
+    steps = step_count(count, stage.batch, stage.epochs, stage.max_steps)
+    if later and steps < FEW_STEPS and not recipe.init.model:
         log.warning(
             "Stage 2 has only %d steps (%d examples in batches of %d), which may be too few to learn from. "
             "Lower stage2.batch, or add events.",
@@ -198,7 +200,7 @@ def check_batches(dataset: Dataset, last_stage: int = 2) -> None:
 def _assemble(recipe: Recipe, pretrained: bool) -> Network:
     try:
         with needing_extra(recipe.model.tower, "timm"):
-            network = assemble(recipe.model, recipe.raster.size, recipe.channels, pretrained)
+            network = assemble(backbones_of(recipe), recipe.raster.size, recipe.channels, pretrained)
         network.codec(recipe.template.raster, recipe.template.chat)
     except (OSError, ValueError) as error:
         raise InputError(
