@@ -55,7 +55,8 @@ set_option = click.option(
 def _columns(context: click.Context, option: click.Option, texts: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in text for text in texts):
         raise click.BadParameter("write it as OURS=THEIRS, for example date=Reported.")
-    return {ours.strip().lower(): theirs for ours, _, theirs in (text.partition("=") for text in texts)}
+    pairs = (text.split("=", 1) for text in texts)
+    return {ours.strip().lower().replace(" ", "_"): theirs for ours, theirs in pairs}
 
 
 def together(*arguments: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -213,6 +214,9 @@ def download_ifs(**arguments: Any) -> None:
 @click.option("--out", metavar="EVENTS.jsonl", required=True)
 @click.option("--event", metavar="NAME", help="What all rows are, whatever their columns say.")
 @click.option("--region", metavar="S,W,N,E", help="Look for places in this box, and keep only events within it.")
+@click.option(
+    "--consequences/--no-consequences", default=True, help="Make events of the deaths, injuries and damage in a table."
+)
 @merge_option
 @table_options
 def events(out: str, **arguments: Any) -> None:

@@ -8,8 +8,9 @@ from pathlib import Path
 from cllmate.errors import InputError
 from cllmate.events.catalogue import CatalogueReader, Rejected
 from cllmate.events.names import merged, read_merges
-from cllmate.events.readers import read_with, with_links
-from cllmate.events.record import EVENT_FILES, Event, event_lines
+from cllmate.events.readers import read_with
+from cllmate.events.record import EVENT_FILES, Event, event_lines, linked_within
+from cllmate.events.tolls import NAMED
 from cllmate.geo.geocoding.services import OFFLINE
 from cllmate.geo.geometry import Box, region_option
 from cllmate.io.dataframes import OpenTable, TableSource, as_table
@@ -33,17 +34,21 @@ def convert_events(
     geocoder: str = OFFLINE,
     region: str | Sequence[float] | None = None,
     merge: PathLike | None = None,
+    consequences: bool = True,
 ) -> list[Event]:
     """Write the events of `files` as event lines. With several files, each id gets its file's number in front.
 
-    Only events within `region` are kept. `merge` is a table of names to merge. The other options are for tables, whose
+    Only events within `region` are kept. `merge` is a table of names to merge. With `consequences`, the deaths,
+    injuries, people displaced and damage that a table counts become events too. The other options are for tables, whose
     rejected rows are listed beside `out`.
     """
     paths = [as_table(own, "events") for own in one_or_several(files)]
     options, box = TableOptions(columns or {}, dates, encoding), region_option(region)
     file, rejects = Path(out), Path(f"{out}.rejected.csv")
     EVENT_FILES.check(file, inputs=[*paths, merge])
-    reader, merges = CatalogueReader(options, event, geocoder, box), read_merges(merge) if merge else {}
+    if not consequences and (named := [name for name in NAMED if options.columns.get(name)]):
+        raise InputError(f"--column {named[0]} names a consequence, and --no-consequences reads none. Drop one.")
+    reader, merges = CatalogueReader(options, event, geocoder, box, consequences), read_merges(merge) if merge else {}
     events: list[Event] = []
     for number, path in enumerate(paths, 1):
         own = read_with(path, reader)
@@ -70,8 +75,7 @@ def _cropped(events: list[Event], region: Box, paths: Sequence[OpenTable]) -> li
         )
     if outside := len(events) - len(inside):
         log.warning("Left out %d events outside the region", outside)
-    ids = {event.id for event in inside}
-    return [with_links(event, (), ids) for event in inside]
+    return linked_within(inside)
 
 
 def _with_prefix(event: Event, prefix: str) -> Event:

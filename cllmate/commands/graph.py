@@ -36,16 +36,17 @@ def build_graph(
     """
     sources = Sources(events, weather, sample)
     settings = sources.settings(recipe, overrides)
+    consequences = settings.examples.consequences
     training = training or any(key.startswith("split") for key in overrides or {})
     if sample and not (training or is_given(events) or is_given(weather)):
-        chosen = read_events(PACKED_EVENTS)
+        chosen = read_events(PACKED_EVENTS, consequences=consequences)
     elif sample or is_given(weather) or not is_given(events):
         with sources.dataset(settings) as dataset:
             chosen = dataset.graph_events
     elif not training:
-        chosen = read_events(events, settings.region)
+        chosen = read_events(events, settings.region, consequences)
     elif region := settings.region:
-        chosen = [event for event in read_events(events, region) if region.contains(*event.point)]
+        chosen = [event for event in read_events(events, region, consequences) if region.contains(*event.point)]
         split = resolve(settings.split, [event.date for event in chosen])
         if not (chosen := [event for event in chosen if in_graph(event.date, split)]):
             raise InputError("No event lies in the region on a training day. Check region and split.")

@@ -87,7 +87,7 @@ def load_dataset(
         settings = settings.updated({"examples.extra": [n for n in settings.examples.extra if n not in COMPONENTS]})
         weather = replace(weather, channels=[*VARIABLES, *settings.examples.extra])
 
-    events = on_weather_days(as_dated := read_events(file, region), weather)
+    events = on_weather_days(as_dated := read_events(file, region, settings.examples.consequences), weather)
     inside = [event for event in events if region.contains(event.lat, event.lon)]
     usable = [event for event in inside if event.date in days]
     if not usable:

@@ -57,7 +57,8 @@ class DemoState:
         if (noted := forecaster.folder.parent / WORK / INPUTS).exists():
             inputs = {name: path for name, path in json.loads(noted.read_bytes()).items() if Path(path).exists()}
             weather, events = weather or inputs.get("weather"), events or inputs.get("events")
-        reports = read_events(events, forecaster.manifest.recipe.region) if events else []
+        recipe = forecaster.manifest.recipe
+        reports = read_events(events, recipe.region, recipe.examples.consequences) if events else []
         if weather and any(event.time for event in reports):
             with open_weather(weather) as daily:
                 reports = on_weather_days(reports, daily)

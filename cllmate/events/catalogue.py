@@ -15,6 +15,7 @@ from cllmate.events.headings import ALL_HAZARDS, COLUMNS, DARTMOUTH, FEMA, NOAA
 from cllmate.events.locating import AREAS, PLACES, address_of, american_address, coordinates_of, place_name, position_of
 from cllmate.events.names import NOT_WEATHER, OTHER_DISASTERS, causes_in, kind_of
 from cllmate.events.record import Event, id_text
+from cllmate.events.tolls import NAMED, Tolls, with_tolls
 from cllmate.geo.geocoding.coordinates import hemisphere_reader
 from cllmate.geo.geocoding.gazetteer import Address
 from cllmate.geo.geocoding.services import OFFLINE, locate_all
@@ -43,11 +44,12 @@ class CatalogueReader:
     event: str | None = None  # what all rows are
     geocoder: str = OFFLINE
     region: Box | None = None  # where places are looked for
+    consequences: bool = True  # whether the harms that a row counts become events
     rejected: list[Rejected] = field(default_factory=list, init=False)
     seen: set[tuple[object, ...]] = field(default_factory=set, init=False)  # each event's id, name, day and point
 
     def read(self, file: OpenTable) -> list[Event]:
-        """The events of a table, each after those of its cause column."""
+        """The events of a table, each after those of its cause column and before the harms that it counts."""
         table = _Catalogue(file, self)
         events = table.events()
         table.log_summary()
@@ -57,7 +59,9 @@ class CatalogueReader:
 
 class _Catalogue:
     def __init__(self, file: OpenTable, reader: CatalogueReader) -> None:
-        self.file, self.reader, self.sheet = file, reader, Sheet(file, COLUMNS, reader.options, hemisphere_reader)
+        self.file, self.reader, self.tolls = file, reader, Tolls(reader.options.columns)
+        names, picker = COLUMNS | dict.fromkeys(NAMED, ""), self.tolls.picker if reader.consequences else None
+        self.sheet = Sheet(file, names, reader.options, hemisphere_reader, picker)
         self.rows = deque(self.sheet.rows())
         self.size, self.rejected = len(self.rows), list[Rejected]()
         self.counts, self.not_weather, self.ids = Counter[str](), Counter[str](), Counter[str]()
@@ -80,7 +84,7 @@ class _Catalogue:
         for number in range(1, len(self.rows) + 1):
             where, row = self.rows.popleft()  # each row makes room for its event
             try:
-                events += self._events(row, number)
+                events += self._events(row, number, where)
             except ValueError as error:
                 self.rejected.append(Rejected(str(self.file), where, explain(error)))
         if not events and not self.counts:
@@ -90,7 +94,8 @@ class _Catalogue:
 
     def log_summary(self) -> None:
         columns = self.sheet.columns
-        used = {heading: name for name, heading in reversed(columns.items())}
+        used = {heading: column.harm.replace(" ", "_") for heading, column in reversed(self.tolls.columns.items())}
+        used |= {heading: name for name, heading in reversed(columns.items())}
         log.info("%s: read %d rows", self.file, self.size)
         log.info("  columns used: %s", ", ".join(f"{name}={heading}" for heading, name in reversed(used.items())))
         log.info("  columns not used: %s", ", ".join(h for h in self.sheet.headings if h not in used) or "none")
@@ -99,6 +104,8 @@ class _Catalogue:
             log.warning("%s: %d rows are not weather, and are left out: %s", self.file, total, names)
         for what, count in self.counts.items():
             log.warning("%s: %d rows %s", self.file, count, what)
+        for remark, count in self.tolls.remarks.items():
+            log.warning("%s: %d cells have %s. The first is %s", self.file, count, remark, self.tolls.examples[remark])
         if self.rejected:
             shown = "".join(f"\n  {row.where}: {row.reason}" for row in self.rejected[:SHOWN])
             log.warning("%s: rejected %d of %d rows%s", self.file, len(self.rejected), self.size, shown)
@@ -172,7 +179,7 @@ class _Catalogue:
                 if not coordinates_of(row):
                     yield self.address_of(row)
 
-    def _events(self, row: TableRow, number: int) -> list[Event]:
+    def _events(self, row: TableRow, number: int, where: str) -> list[Event]:
         if not (name := row.get("event") or self.event or row.get("type")):
             raise ValueError("it has no event")
         name, start = kind_of(str(name)), self.dating.start(row)
@@ -188,7 +195,10 @@ class _Catalogue:
         id = own_id or (f"row {number}" if "id" in self.sheet.columns else str(number))
         while own_id and id in self.ids:
             id = f"{id}#{self.ids[id] + 1}"
-        events = [Event(id=id, event=name, **shared)]
+        if "tolls" in row:
+            events = with_tolls(id, name, self.tolls.of(row, where), shared)
+        else:
+            events = [Event(id=id, event=name, **shared)]
         if "cause" in row:
             causes = [cause for cause in causes_in(str(row["cause"])) if cause != name]
             events[:0] = [Event(id=f"{id}/{cause}", event=cause, effects=(id,), **shared) for cause in causes]

@@ -3,6 +3,8 @@
 The languages are English, Spanish, Portuguese, French, German, Indonesian, Chinese and Vietnamese.
 """
 
+from enum import Enum, auto
+
 STAMPS = "begin_date_time start_date_time datetime datetime_utc time time_utc timestamp fecha_y_hora 发生时间 时间"
 STATE = (
     "state province state_abbr state_name province_name state_province province_state state_territory state_ut admin1 "
@@ -70,9 +72,64 @@ COLUMNS = {
     "lat": f"lat latitude begin_lat start_lat latitud breitengrad breite lintang 纬度 北纬 南纬 vĩ_độ {LAT_SIDES}",
     "lon": "lon longitude long lng begin_lon start_lon longitud langengrad laengengrad lange bujur "
     f"经度 东经 西经 kinh_độ {LON_SIDES}",
-    "cause": "cause main_cause flood_cause caused_by trigger origin causa ursache penyebab 原因",
+    "cause": "cause main_cause flood_cause caused_by trigger landslide_trigger triggered_by origin "
+    "causa ursache penyebab 原因",
     "cz_type": "cz_type",  # whether NOAA's `county` is one, a forecast zone or a marine zone
 }
+
+
+class Role(Enum):
+    """What a column says of a harm. A row's amount is from the first of these that it has."""
+
+    WHOLE = auto()  # of which only the most telling column is read
+    PART = auto()  # such columns add up
+    WIDER = auto()  # as WHOLE, but it includes another harm
+    OVERLAPPING = auto()  # such columns may count the same people, so the largest is taken
+    SIGN = auto()  # it shows the harm, but counts it in houses, hectares or a second currency
+    FLAG = auto()  # DesInventar's, in which -1 is yes
+
+
+# Without one in its heading, such a column may hold a grade.
+NEED_A_CURRENCY = "damage damages loss losses perdidas danos prejuizos degats dommages schaden kerugian thiethai"
+# A heading may also have a unit, and words such as "total" and "number of".
+HARM_COLUMNS = {
+    "deaths": {
+        Role.WHOLE: "total_deaths deaths dead killed fatalities fatality death death_toll fat muertos muertes "
+        "fallecidos mortos mortes obitos morts deces tote todesopfer meninggal 死亡人数 死亡人口 死亡 người_chết",
+        Role.PART: "deaths_direct deaths_indirect direct_deaths indirect_deaths fatalities_direct fatalities_indirect "
+        "direct_fatalities indirect_fatalities",
+        Role.FLAG: "with_deaths hay_muertos",
+    },
+    "injuries": {
+        Role.WHOLE: "total_injuries total_injured injuries injured injury inj heridos lesionados feridos blesses "
+        "verletzte terluka luka_luka 受伤人数 受伤人口 受伤 người_bị_thương",
+        Role.PART: "injuries_direct injuries_indirect direct_injuries indirect_injuries",
+        Role.FLAG: "with_injured hay_heridos",
+    },
+    "people displaced": {
+        Role.WHOLE: "total_displaced displaced desplazados deslocados deplaces mengungsi",
+        Role.PART: "no_affected no_homeless",  # EM-DAT's, whose total also has the injured
+        Role.WIDER: "total_affected",
+        Role.OVERLAPPING: "affected directly_affected indirectly_affected victims homeless evacuated evacuees "
+        "relocated afectados damnificados evacuados reubicados afetados desabrigados desalojados sinistres evacues "
+        "betroffene evakuierte menderita terdampak 受灾人口 受灾人数 转移人数 紧急转移安置人口 người_sơ_tán",
+        Role.FLAG: "with_affected with_victims with_evacuated with_relocated "
+        "hay_afectados hay_damnificados hay_evacuados hay_reubicados",
+    },
+    "property damage": {
+        Role.WHOLE: "property_damage damage_property property_damages property_loss property_losses sachschaden",
+        Role.WIDER: "total_damage total_damages economic_loss economic_losses economic_damage valorus "
+        f"直接经济损失 经济损失 {NEED_A_CURRENCY} total_damage_adjusted total_damages_adjusted",
+        Role.SIGN: "losses_local perdidas_local valorloc houses_destroyed houses_damaged viviendas_destruidas "
+        "viviendas_afectadas vivdest vivafec",
+        Role.FLAG: "with_houses_destroyed with_houses_affected hay_vivdest hay_vivafec",
+    },
+    "crop damage": {
+        Role.WHOLE: "crop_damage damage_crops crops_damage crop_damages crop_loss crop_losses 农业经济损失",
+        Role.SIGN: "damages_in_crops_ha crop_damage_ha danos_cultivos_ha nhectareas",
+    },
+}
+INCLUDED = {"people displaced": "injuries", "property damage": "crop damage"}  # in a WIDER column
 
 # Headings that show whose table it is.
 NOAA = "cz_name cz_name_str cz_timezone"

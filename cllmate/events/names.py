@@ -9,7 +9,9 @@ from itertools import dropwhile
 from pathlib import Path
 
 from cllmate.errors import InputError
-from cllmate.events.record import Event, tidy
+from cllmate.events.harm import HARMS
+from cllmate.events.record import Event, linked_within, tidy
+from cllmate.events.tolls import is_toll
 from cllmate.io.files import PathLike
 from cllmate.io.sheets import Sheet, csv_text
 
@@ -22,7 +24,7 @@ COMMON = re.compile(
     r"|form|outbreak|shelter|relat|death|injur|casualt|lightn|hail|heat|drought|\w+(tions?|ing|ages?|ments?)$"
     r"|(and|of|in|with|from)$)"
 )
-NO_CAUSE = ("", "0", "unknown", "other", "see notes")
+NO_CAUSE = re.compile(r"|0|(unknown|other)( causes?)?|see notes|no apparent trigger|desconocid[ao]|otra( causa)?")
 # Hazards, and classes of them, that weather does not bring about: as EM-DAT, DesInventar and FEMA name them.
 NOT_WEATHER = re.compile(
     r"technological|biological|geophysical|extra-?terrestrial|complex disasters?|(industrial|miscellaneous) accident"
@@ -59,22 +61,23 @@ def kind_of(name: str) -> str:
 def causes_in(cell: str) -> list[str]:
     """The causes that a cell lists. In "Typhoons Damrey and Saola" the second part is only another storm's name."""
     causes: list[str] = []
+    cell = cell.replace("_", " ")  # as in NASA's "tropical_cyclone"
     for part in filter(None, map(str.strip, re.split(r"[,;/+&，、]|\band\b", cell, flags=re.IGNORECASE))):
         after_a_cyclone = causes and re.search("typhoon|hurricane|cyclone|tropical", causes[-1])
         if not (after_a_cyclone and re.fullmatch(r"[A-Z][a-z-]+", part) and not COMMON.match(part.lower())):
             causes.append(kind_of(part))
     if any(re.match(r"(break|release|began)\b", cause) for cause in causes):  # one phrase, as "Ice jam/break-up" is
         causes = [tidy(re.sub(r", began .*", "", cell))]
-    return [cause for cause in dict.fromkeys(causes) if cause not in NO_CAUSE]
+    return [cause for cause in dict.fromkeys(causes) if not NO_CAUSE.fullmatch(cause)]
 
 
 def suggest_merges(events: Iterable[Event]) -> str:
-    """A CSV table that gives each name the commonest of those with the same word stems."""
+    """A CSV table that gives each name the commonest of those with the same word stems, or that of a harm."""
     from nltk.stem import PorterStemmer
 
     counts, stem = Counter(event.event for event in events), PorterStemmer().stem
     alike = defaultdict(list)
-    for name, _ in sorted(counts.items(), key=lambda counted: (-counted[1], counted[0])):
+    for name, _ in sorted(counts.items(), key=lambda counted: (counted[0] not in HARMS, -counted[1], counted[0])):
         alike[stem("".join(map(stem, re.findall(r"\w+", name))))].append(name)
     rows = ({"name": name, "into": first, "reports": counts[name]} for first, *rest in alike.values() for name in rest)
     return csv_text(["name", "into", "reports"], rows)
@@ -91,6 +94,10 @@ def read_merges(file: PathLike) -> dict[str, str]:
             raise InputError(f"{file}, {where}: {name!r} is merged into two names. Keep one.")
     if chained := [name for name, into in merges.items() if merges.get(into, into) != into]:
         raise InputError(f"{file}: {chained[0]!r} goes into a name that is itself merged. Give the final name.")
+    units: dict[str, str] = {}
+    for name, harm in HARMS.items():
+        if units.setdefault(into := merges.get(name, name), harm.unit) != harm.unit:
+            raise InputError(f"{file}: {into!r} would count both people and money. Merge them into different names.")
     return merges
 
 
@@ -107,4 +114,18 @@ def merged(events: Sequence[Event], merges: Mapping[str, str]) -> list[Event]:
         )
         return event.model_copy(update={"event": name, "effects": tuple(effects)})
 
-    return list(map(renamed, events))
+    return _tolls_added_up(list(map(renamed, events)))
+
+
+def _tolls_added_up(events: list[Event]) -> list[Event]:
+    """Harms of one row that now share a name become one, so that their link is counted once."""
+    tolls = {event.id: event for event in events if is_toll(event)}
+    absorbed = set()
+    for event in events:
+        firsts: dict[str, str] = {}
+        for toll in (tolls[id] for id in event.effects if id in tolls and id not in absorbed):
+            if (first := firsts.setdefault(toll.event, toll.id)) != toll.id:
+                amount = (tolls[first].amount or 0) + (toll.amount or 0)
+                tolls[first] = tolls[first].model_copy(update={"amount": amount or None})
+                absorbed.add(toll.id)
+    return linked_within([tolls.get(event.id, event) for event in events if event.id not in absorbed])

@@ -3,14 +3,15 @@
 import json
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from cllmate.errors import InputError, explain
 from cllmate.events.catalogue import CatalogueReader
 from cllmate.events.locating import AREAS, position_of
-from cllmate.events.record import FIELDS, Event, id_text
+from cllmate.events.record import FIELDS, Event, id_text, linked_within, with_links
+from cllmate.events.tolls import is_toll
 from cllmate.geo.geocoding.services import locate_all
 from cllmate.geo.geometry import Box
 from cllmate.io.dataframes import MemoryTable, OpenTable, TableSource, as_table
@@ -25,9 +26,12 @@ LISTS = ("causes", "effects", "cause", "caused by", "caused_by", "box")  # which
 KEYS = {*FIELDS, "location", "coordinate", "cause", "caused_by", "news_id"}
 
 
-def read_events(source: TableSource, region: Box | None = None) -> list[Event]:
-    """All the events of a DataFrame or a file of any kind. Place names are looked for in `region` first."""
-    return read_with(as_table(source, "events"), CatalogueReader(region=region))
+def read_events(source: TableSource, region: Box | None = None, consequences: bool = True) -> list[Event]:
+    """All the events of a DataFrame or a file of any kind. Place names are looked for in `region` first.
+
+    Without `consequences`, it leaves out the harms that a table counts, also once they have become event lines.
+    """
+    return read_with(as_table(source, "events"), CatalogueReader(region=region, consequences=consequences))
 
 
 def read_with(file: OpenTable, reader: CatalogueReader) -> list[Event]:
@@ -86,7 +90,8 @@ def _event_lines(file: OpenTable, reader: CatalogueReader) -> list[Event]:
         raise InputError(f"{file} holds no events. {ADVICE}")
     if areas := sum(bool(events[i].approximate) for i in unplaced):
         log.warning("%s: %d events %s", file, areas, AREAS)
-    return _linked(events, effects, file)
+    events = _linked(events, effects, file)
+    return events if reader.consequences else linked_within([event for event in events if not is_toll(event)])
 
 
 def _records(file: OpenTable, encoding: str | None) -> Iterator[tuple[str, Any]]:
@@ -125,11 +130,3 @@ def _linked(events: list[Event], effects: Mapping[str, list[str]], file: OpenTab
     if dangling:
         log.warning("%s: left out %d causal links to ids that are not in the file", file, dangling)
     return [with_links(event, effects.get(event.id, ()), ids) for event in events]
-
-
-def with_links(event: Event, more: Sequence[str], ids: set[str]) -> Event:
-    """With `more` links, and with none but those to `ids`."""
-    if not event.effects and not more:
-        return event
-    effects = tuple(id for id in dict.fromkeys([*event.effects, *more]) if id in ids)
-    return event if effects == event.effects else event.model_copy(update={"effects": effects})

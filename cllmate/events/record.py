@@ -2,7 +2,7 @@
 
 import dataclasses
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -141,6 +141,20 @@ def is_instant_of(time: object, day: object) -> bool:
         return ":" in str(time) and abs((_INSTANT.validate_python(time).date() - parse_day(day)).days) <= 1
     except ValueError:
         return False
+
+
+def linked_within(events: Sequence[Event]) -> list[Event]:
+    """Without their links to other events."""
+    ids = {event.id for event in events}
+    return [with_links(event, (), ids) for event in events]
+
+
+def with_links(event: Event, more: Sequence[str], ids: set[str]) -> Event:
+    """With `more` links, and with none but those to `ids`."""
+    if not event.effects and not more:
+        return event
+    effects = tuple(id for id in dict.fromkeys([*event.effects, *more]) if id in ids)
+    return event if effects == event.effects else event.model_copy(update={"effects": effects})
 
 
 def event_lines(events: Iterable[Event]) -> str:

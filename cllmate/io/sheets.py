@@ -31,6 +31,7 @@ ADVICE = "docs/events.md describes the files that are read."
 
 TableRow = dict[str, Any]
 Header = tuple[Any, ...]
+Picker = Callable[[TableRow, Sequence[Any]], None]  # adds to a row from all its cells
 RawRows = Iterator[tuple[str, Header, Sequence[Any]]]  # where each row is, its header and its cells
 
 
@@ -75,6 +76,8 @@ class Sheet:
     options: TableOptions = field(default_factory=TableOptions)
     # From our name for a column and its heading, to what converts its cells if the heading calls for that.
     converter: Callable[[str, str], Callable[[Any], Any] | None] = field(default=lambda name, heading: None)
+    # From a header and the positions of our columns, to what reads further ones, which make no header and no row.
+    picker: Callable[[Header, Mapping[str, int]], Picker] | None = None
     # What reading has met so far.
     headings: dict[str, None] = field(default_factory=dict, init=False)  # all of them, in order
     columns: dict[str, str] = field(default_factory=dict, init=False)  # our name -> its heading
@@ -87,9 +90,10 @@ class Sheet:
         if unknown := set(self.options.columns).difference(self.names):
             raise InputError(f"--column {unknown.pop()}: the columns that can be named are {', '.join(self.names)}.")
         columns_under, last_header = lru_cache(self._note), None
+        picker_under = lru_cache(lambda header: self.picker and self.picker(header, columns_under(header)))
         for where, header, cells in self._raw_rows():
             if header is not last_header:
-                last_header, columns = header, columns_under(header).items()
+                last_header, columns, pick = header, columns_under(header).items(), picker_under(header)
                 converters = [(name, own) for name, i in columns if (own := self.converter(name, str(header[i])))]
             row: TableRow = {}
             for name, i in columns:
@@ -105,6 +109,8 @@ class Sheet:
                         row[name] = convert(row[name])
             except ValueError as error:
                 raise InputError(f"{self.file}, {where}: {error}.") from None
+            if row and pick:
+                pick(row, cells)
             if row and with_unused:
                 used = {i for _, i in columns}
                 others = (pair for i, pair in enumerate(zip(header, cells, strict=False)) if i not in used)

@@ -67,6 +67,7 @@ class Examples(Settings):
     leads: int = Field(ge=1, le=7)  # days of events out, from the weather's last day on: its F
     extra: Annotated[tuple[str, ...], BeforeValidator(_variables)]  # variables to read beside the picture's three
     names: Annotated[tuple[str, ...], BeforeValidator(_event_names)] = ()  # of the events to keep; none keeps all
+    consequences: bool = False  # whether the harms that a table counts are events; a model without the key had none
     window: float = Field(gt=0, le=90)  # degrees a side
     lattice: float = Field(gt=0, le=90)  # degrees between the centres of cells
     quiet: float = Field(ge=0, le=10)  # quiet examples drawn for each event example, if there is no encoder

@@ -214,7 +214,7 @@ def test_the_graph_is_described_drawn_and_merged_by_a_table(write, tmp_path):
     def graph(*arguments):
         return " ".join(CliRunner().invoke(main, ["graph", "--events", str(file), *map(str, arguments)]).output.split())
 
-    assert "4 kinds of event and 3 links, reported 4 times" in graph("--out", folder := tmp_path / "graph")
+    assert "3 kinds of event and 2 links, reported 4 times" in graph("--out", folder := tmp_path / "graph")
     assert nx.read_graphml(folder / "graph.graphml").edges["landslide", "<b>$^$ & co"] == {"reports": 1}
     assert Image.open(folder / "graph.png").width > 600
     assert (folder / "merges.csv").read_text() == "name,into,reports\nlandslides,landslide,1\n"
@@ -333,8 +333,8 @@ def test_a_stated_column_that_a_json_table_lacks_is_refused(write, out):
 def test_the_summary_says_which_columns_were_used(write, out, caplog):
     caplog.set_level(logging.INFO, "cllmate")
     convert_events(write("Type,Began,Deaths,Latitude,Long\nRiver,2020-01-02,3,1,2"), out, event="flood")
-    assert "columns used: date=Began, lat=Latitude, lon=Long\n" in caplog.text
-    assert "columns not used: Type, Deaths\n" in caplog.text
+    assert "columns used: date=Began, lat=Latitude, lon=Long, deaths=Deaths\n" in caplog.text
+    assert "columns not used: Type\n" in caplog.text
 
 
 def test_one_id_is_one_event_within_a_table_and_across_tables(write, out, caplog):
@@ -519,7 +519,7 @@ def test_a_large_catalogue_is_converted_and_read_back_in_little_memory(real_data
         print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
     printed = subprocess.check_output([sys.executable, "-c", program, real_data / "us" / "events.csv.gz", out])
     written, read, kilobytes = map(int, printed.split())
-    assert (written, read) == (370_356, 370_356)
+    assert (written, read) == (370_356 + 122_753,) * 2  # the rows, and the harms that their README counts
     assert kilobytes < 400_000
 
 
@@ -532,7 +532,7 @@ def test_a_sheet_with_fewer_renamed_or_reordered_columns_adds_only_its_own_rows(
         table[2:].rename(columns={"lat": "Latitude"}).assign(note="x").to_excel(book, sheet_name="Fog")
         table[2:].assign(deaths=3).drop(columns="cause").to_excel(book, sheet_name="Late", index=False)
     names = [event.event for event in read_events(tmp_path / "book.xlsx")]
-    assert names == ["cold", "hail", "cold", "hail", "cold", "fog", "fog"]
+    assert names == ["cold", "hail", "cold", "hail", "cold", "fog", "fog", "deaths"]
 
 
 @pytest.mark.parametrize(
