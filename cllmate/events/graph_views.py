@@ -2,17 +2,17 @@
 
 import difflib
 import io
-import textwrap
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 import networkx as nx
 
 from cllmate.errors import InputError
 from cllmate.events.graph import CausalGraph
+from cllmate.events.graph_picture import Fan, draw
 from cllmate.events.names import suggest_merges
 from cllmate.events.record import Event
 from cllmate.events.synonyms import meaning
@@ -24,23 +24,25 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LINKS_LISTED, LINKS_DRAWN = 10, 24
-INK, CAUSE, EFFECT = "#1d2b36", "#dcebf7", "#fde8d7"
 
 
 def network(graph: CausalGraph) -> nx.DiGraph:
-    """With the number of `reports` on each edge."""
-    return nx.DiGraph(
-        {cause: {e: {"reports": n} for e, n in effects.items()} for cause, effects in graph.effects.items()}
-    )
+    """Each name as it was reported, with the one that it is `counted_as`, and the number of `reports` on each edge."""
+    links = nx.DiGraph()
+    links.add_nodes_from((name, {"counted_as": names[0]}) for names in graph.synonyms.values() for name in names)
+    links.add_weighted_edges_from(((*ends, count) for ends, count in graph.links.items()), "reports")
+    return links
 
 
 def statistics(graph: CausalGraph) -> str:
-    graph = graph.joined
+    synonyms, graph = [names for names in graph.synonyms.values() if names[1:]], graph.joined
     links, parts = graph.links, list(map(len, nx.weakly_connected_components(network(graph))))
     lines = [
         f"{len(graph.effects)} kinds of event and {graph.edges} links, reported {links.total()} times",
         f"{max(parts, default=0)} kinds are joined in the largest part, and {parts.count(1)} stand alone",
     ]
+    if synonyms:
+        lines.append(f"Synonyms are counted as one kind, such as {' and '.join(synonyms[0][:2])}")
     commonest = [f"{count:>6}  {cause} -> {effect}" for (cause, effect), count in links.most_common(LINKS_LISTED)]
     return "\n".join([*lines, *(["", "Commonest links", *commonest] if commonest else [])])
 
@@ -62,40 +64,26 @@ def known_names(graph: CausalGraph, event: str) -> list[str]:
 
 
 def picture(graph: CausalGraph, event: str | None = None) -> Figure:
-    """The commonest links, or those of one `event`, with causes to the left of their consequences."""
-    from matplotlib.figure import Figure
+    """The commonest links, or the commonest causes and consequences of one `event`."""
+    joined = graph.joined
+    if event:
+        name = known_names(graph, event)[0]
+        fans = _fans_of(name, joined.causes(name), joined.effects[name])
+    else:
+        drawn = defaultdict[str, dict[str, int]](dict)
+        for (cause, effect), count in joined.links.most_common(LINKS_DRAWN):
+            drawn[cause][effect] = count
+        fans = [Fan(cause, effects) for cause, effects in drawn.items()]
+    return draw("The commonest links, with their reports" if fans else "No links were reported", fans)
 
-    name, graph, drawn = event and known_names(graph, event)[0], graph.joined, nx.DiGraph()
-    for (cause, effect), count in graph.links.most_common():
-        loops = cause == effect or (cause in drawn and effect in drawn and nx.has_path(drawn, effect, cause))
-        if not loops and name in (None, cause, effect):
-            drawn.add_edge(cause, effect, reports=count)
-        if drawn.number_of_edges() == LINKS_DRAWN:
-            break
-    places = _columns(drawn)
-    columns = max((x for x, _ in places.values()), default=0) + 1
-    tallest = max(Counter(x for x, _ in places.values()).values(), default=1)
-    figure = Figure((max(6, 2.9 * columns), 1.2 + 0.55 * tallest), 130, layout="constrained")
-    axes = figure.add_subplot(xlim=(-0.4, columns - 0.6), ylim=(1, 0))
-    axes.set_axis_off()
-    axes.set_title("Links reported most often, with their counts" if drawn else "No links were reported", color=INK)
 
-    boxes = {}
-    for node, (x, y) in places.items():
-        box = {"boxstyle": "round,pad=0.35", "fc": CAUSE if drawn.out_degree(node) else EFFECT, "ec": "none"}
-        label = textwrap.fill(textwrap.shorten(node, 40), 20)
-        boxes[node] = axes.text(x, y, label, ha="center", va="center", color=INK, bbox=box, parse_math=False)
-    most = max(graph.links.values(), default=1)
-    for cause, effect, count in drawn.edges(data="reports"):
-        arrow = {"arrowstyle": "-|>", "color": "#5b7f9b", "alpha": 0.55, "lw": 0.7 + 4 * count / most, "shrinkB": 6}
-        axes.annotate("", (0, 0.5), (1, 0.5), boxes[effect], boxes[cause], arrow | {"shrinkA": 6}, zorder=1)
-        # A count stands where its arrow is farthest from its neighbours.
-        span = places[effect][0] - places[cause][0]
-        along = (0.68 if drawn.out_degree(cause) >= drawn.in_degree(effect) else 0.32) / span
-        across, down = (a + along * (b - a) for a, b in zip(places[cause], places[effect], strict=True))
-        backing = {"fc": "w", "ec": "none", "pad": 0.6}
-        axes.text(across, down, count, ha="center", va="center", size=8, color=INK, bbox=backing)
-    return figure
+def _fans_of(name: str, causes: dict[str, int], effects: dict[str, int]) -> list[Fan]:
+    """Each side has half the room, and what the other does not need."""
+    fans = []
+    for own, other in (causes, effects), (effects, causes):
+        shown = dict(islice(own.items(), max(LINKS_DRAWN // 2, LINKS_DRAWN - len(other))))
+        fans.append(Fan(name, shown, inward=own is causes, left_out=len(own) - len(shown)))
+    return [fan for fan in fans if fan.others]
 
 
 def write_views(events: Sequence[Event], folder: Path, event: str | None = None) -> None:
@@ -106,12 +94,3 @@ def write_views(events: Sequence[Event], folder: Path, event: str | None = None)
     OutputFiles("a graph").write({folder / f"graph.{suffix}": view for suffix, view in views.items()})
     if not (folder / "merges.csv").exists():  # the user may have edited it
         write_text(folder / "merges.csv", suggest_merges(events))
-
-
-def _columns(drawn: nx.DiGraph) -> dict[str, tuple[int, float]]:
-    """Each node's column and height. It goes near the mean height of its causes, which keeps crossings few."""
-    places: dict[str, tuple[int, float]] = {}
-    for x, nodes in enumerate(nx.topological_generations(drawn)):
-        nodes.sort(key=lambda node: fmean([places[cause][1] for cause in drawn.pred[node]] or [0]))
-        places |= {node: (x, (i + 0.5) / len(nodes)) for i, node in enumerate(nodes)}
-    return places
