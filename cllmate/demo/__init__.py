@@ -1,10 +1,12 @@
-"""The Gradio page. The `state` answers its questions, the `page` lays it out, and `serve` starts it."""
+"""The Gradio `page`. Its `actions` change a visitor's choices, and its `views` answer them from the `state`."""
 
 import atexit
 import os
 import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Annotated, Any
 
 from cllmate.errors import InputError, needing_extra
 from cllmate.io.files import PathLike
@@ -38,25 +40,38 @@ def serve(
 
     with needing_extra("The demo", "demo"):
         import gradio as gr
+    from fastapi import FastAPI, Form
+    from fastapi.security import OAuth2PasswordRequestForm
     from starlette.middleware import Middleware
     from starlette.middleware.base import BaseHTTPMiddleware
 
     from cllmate.demo.page import build
+    from cllmate.demo.rendering import SESSION_SCRIPT, STYLE
     from cllmate.demo.state import DemoState
-    from cllmate.forecasting.pages import STYLE
 
     async def with_policy(request: Any, respond: Any) -> Any:
         response = await respond(request)
         response.headers.setdefault("Content-Security-Policy", POLICY)
         return response
 
-    page = build(DemoState.open(model, weather, events))
+    def login_form(password: Annotated[str, Form()] = "") -> OAuth2PasswordRequestForm:
+        """Gradio's own refuses a blank field, and its page then says nothing."""
+        return OAuth2PasswordRequestForm(username=secrets.token_hex(8), password=password)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.dependency_overrides[OAuth2PasswordRequestForm] = login_form
+        yield
+        if state:
+            state.sources.close()
+
+    page = build(state := DemoState.open(model, weather, events))
     page.launch(
         server_name="0.0.0.0" if on_a_space else host,
         server_port=port,
         share=False,
         auth=(lambda _, given: secrets.compare_digest(given.encode(), password.encode())) if password else None,
-        auth_message="Any user name will do.",
+        auth_message="Only the password is needed.",
         max_file_size=f"{MAX_UPLOAD_MB}mb",
         show_error=True,
         enable_monitoring=False,
@@ -67,7 +82,11 @@ def serve(
             primary_hue="sky", font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]
         ),
         css=STYLE,
-        app_kwargs={"middleware": [] if on_a_space else [Middleware(BaseHTTPMiddleware, dispatch=with_policy)]},
+        js=SESSION_SCRIPT,
+        app_kwargs={
+            "middleware": [] if on_a_space else [Middleware(BaseHTTPMiddleware, dispatch=with_policy)],
+            "lifespan": lifespan,
+        },
         prevent_thread_lock=not block,
     )
     return page
