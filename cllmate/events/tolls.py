@@ -38,8 +38,8 @@ class _Column:
     @cached_property
     def readings(self) -> dict[float | str, Reading]:
         marks, scale = decimal_marks(self.cells), Heading.parse(self.heading[:MAX_HEADING]).scale
-        flags = dict.fromkeys([-1.0, "-1", "-1.0"] if self.role == Role.FLAG else [], Reading(None))
-        return {cell: read_amount(cell, marks, scale) for cell in self.cells} | flags
+        yes = (-1, "-1", "-1.0") if self.role == Role.FLAG else ()
+        return {cell: Reading(None) if cell in yes else read_amount(cell, marks, scale) for cell in self.cells}
 
 
 def _totals(cells: Sequence[tuple[_Column, float | str]]) -> dict[str, float | None]:
