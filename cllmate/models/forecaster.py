@@ -12,9 +12,11 @@ from tqdm.auto import tqdm
 
 from cllmate.data.examples import Example
 from cllmate.data.prompts import MIN_PROBABILITY, prompt_of
+from cllmate.events.harm import HARMS
 from cllmate.io.files import PathLike
 from cllmate.models.archive import Archive
 from cllmate.models.calibration import CANDIDATES
+from cllmate.models.consequences import GraphRates
 from cllmate.models.encoder import Encoder
 from cllmate.models.folder import require_whole, weight_files
 from cllmate.models.hub import model_folder
@@ -66,7 +68,11 @@ class Forecaster:
         return self.encoder.viewing(examples) if self.encoder else examples
 
     def calibrated(self, replies: Sequence[Reply], viewed: Sequence[Example]) -> list[Prediction]:
-        return list(map(self.manifest.calibration, replies, (example.view for example in viewed), strict=True))
+        """A harm that is too rare for the encoder has the graph's probability, as a catalogue links every one."""
+        manifest = self.manifest
+        rates = GraphRates.of(HARMS, manifest.graph, manifest.vocabulary, manifest.reports) if self.encoder else None
+        views = (rates.added_to(e.view) if rates and e.view else None for e in viewed)
+        return list(map(manifest.calibration, replies, views, strict=True))
 
     def replies_to_score(self, examples: Sequence[Example]) -> list[Reply]:
         """Like `replies`, but with no search for the names of quiet examples, which no score reads."""

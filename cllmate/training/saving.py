@@ -1,6 +1,7 @@
 """From a trained network to a model's folder."""
 
 from collections import Counter
+from dataclasses import replace
 from datetime import date
 from itertools import chain
 from pathlib import Path
@@ -71,10 +72,11 @@ def write_model(
             replies = forecaster.replies_to_score(viewed := forecaster.viewing(validation))
             common = encoder.facts.events if encoder else ()
             calibration = Calibration.fit(replies, validation, dataset.examples["train"], common)
-            ours = list(map(calibration, replies, (example.view for example in viewed), strict=True))
+            manifest = manifest.model_copy(update={"calibration": calibration})
+            ours = replace(forecaster, manifest=manifest).calibrated(replies, viewed)
             rivals = {"model": ours, "climatology": climatology(dataset).predict(validation)}
             f1 = {name: mean_f1(predictions, validation) for name, predictions in rivals.items()}
-            manifest = manifest.model_copy(update={"calibration": calibration, "validation_f1": f1})
+            manifest = manifest.model_copy(update={"validation_f1": f1})
             shown = [
                 {"date": str(e.spot.day), "place": e.spot.centre.label(), "reported": e.events, "forecast": said.events}
                 for e, said in zip(validation[:SHOWN], rivals["model"], strict=False)

@@ -11,6 +11,7 @@ from cllmate.data.examples import View
 from cllmate.models.archive import Archive
 from cllmate.models.baselines import TopAnalog, climatology, constant
 from cllmate.models.calibration import Calibration, PlattScaler
+from cllmate.models.consequences import GraphRates
 from cllmate.models.vlm import names_in
 from llava_raster.conversation import Reply
 
@@ -88,3 +89,13 @@ def test_a_name_has_the_encoders_probability_if_that_knows_it_and_else_the_llms(
     said = calibration(Reply(None, ["fog", "heatstroke"], [0.7, 0.2]), view)
     assert said.probabilities == pytest.approx({"hail": 0.5, "heatstroke": 1 / 3, "fog": 0.0625})
     assert said.events == ["hail", "heatstroke"]
+
+
+def test_a_harm_that_the_encoder_lacks_follows_from_its_causes():
+    """Of 100 reports, 20 name a tornado, with 10 links to deaths, and 5 an avalanche, which always kills."""
+    graph = {"tornado": {"deaths": 10, "injuries": 15}, "avalanche": {"deaths": 5}, "hail": {}}
+    rates = GraphRates.of(["deaths", "injuries"], graph, {"tornado": 20, "avalanche": 5, "hail": 80}, 100)
+    view = View(["hail", "tornado", "injuries"], np.array([0.5, 0.25, 0.125], np.float32), np.empty(0))
+    deaths = 1 - math.exp(-(0.25 * 0.5 + 0.05 * 1))
+    assert rates.added_to(view).probabilities() == pytest.approx(view.probabilities() | {"deaths": deaths})
+    assert rates.added_to(view._replace(given_report=np.full(3, np.nan))).probabilities() == {}
