@@ -96,7 +96,8 @@ merge_option = click.option("--merge", metavar="TABLE.csv", help="Merge names as
 def run(out: str, dry_run: bool, **arguments: Any) -> None:
     """Train a model and score it on the test period.
 
-    RECIPE is small (the default), large, paper or a TOML file. Run again, it resumes and redoes only what changed.
+    RECIPE is small (the default), quick, large, paper or a TOML file. Run again, it resumes and redoes only what
+    changed.
     """
     if dry_run:
         _dry_run(**arguments)

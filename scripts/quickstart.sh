@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
-# Train small pretrained backbones on the sample, then print a forecast and the scores.
-# Arguments go to `cllmate run`, and OUT names the folder.
+# Train on the sample's real storms, show the outlook of an outbreak in its test year, and say how the model scored.
+# Arguments go to `cllmate run`, whose recipe is quick unless the first one names another. OUT names the folder.
 set -euo pipefail
 EXTRAS=demo,grib # what the README's next steps need
 source "$(dirname "$0")/setup.sh"
 out="${OUT:-runs/quickstart}"
+[[ "${1:--}" != -* ]] || set -- quick "$@"
 
-scores="$(cllmate run --sample --out "$out" "$@")"
+cllmate run "$@" --sample --out "$out"
+cllmate forecast "$out/model" --weather "$out/sample/weather.nc" --date 2010-05-10 --out "$out/outbreak.html"
 echo
-cllmate forecast "$out/model" --weather "$out/sample/weather.nc" --date 2010-05-10 --place "Oklahoma City"
-echo
-echo "$scores"
+python scripts/show_outbreak.py "$out"

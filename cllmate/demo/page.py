@@ -20,7 +20,7 @@ NO_MODEL = """\
 ### There is no model yet
 Train one on the sample, which takes a few minutes, and start this page again:
 ```bash
-cllmate run --sample --out runs/sample
+cllmate run quick --sample --out runs/sample
 cllmate demo
 ```
 Or name a model's folder or its Hub id: `cllmate demo MODEL --weather weather.zarr`."""

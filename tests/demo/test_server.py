@@ -57,7 +57,7 @@ def test_a_password_guards_the_page_and_another_host_needs_one(trained):
 def test_with_no_model_the_page_says_how_to_get_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with served() as url:
-        assert "cllmate run --sample" in requests.get(f"{url}config").text
+        assert "cllmate run quick --sample" in requests.get(f"{url}config").text
 
 
 @pytest.mark.parametrize(("inside", "named"), [("model", "."), ("model", None), ("model", ".."), (".", ".")])
