@@ -45,9 +45,8 @@ def maps(hazard: xr.Dataset) -> str:
         return label.rjust(4) + "    ".join(map("".join, cells))
 
     west, name = -hazard.longitude.values, hazard.event.item()
-    rows = map(
-        line, (f"{lat:g} N" for lat in hazard.latitude.values), 100 * hazard.chance.values, hazard.reports.values
-    )
+    labels = (f"{lat:g} N" for lat in hazard.latitude.values)
+    rows = map(line, labels, 100 * hazard.chance.values, hazard.reports.values, strict=True)
     titles = f"     Chance of {name}, %".ljust(4 * len(west) + 9) + f"Reports of {name}"
     return "\n".join([titles, line("W", west, west), *rows])
 
@@ -70,9 +69,8 @@ def verdict(report: OutlookReport) -> str:
         return "Yes." if lead.low > 0 else "No." if lead.high < 0 else "Not clearly: they are within noise."
 
     show = METRICS[POOLED].show
-    lines = [
-        f"On all {report.days} days of the test period, its pooled Brier skill is {show(report.scores[MODEL][POOLED])}."
-    ]
+    skill = show(report.scores[MODEL][POOLED])
+    lines = [f"Over all {report.days} test days, the model's pooled Brier skill is {skill}, with its 95% interval."]
     for name, rival in ("climatology", USUAL), ("the boosted trees", BOOSTED):
         lead = report.differences[rival][POOLED]
         lines.append(f"Did it beat {name}? {answer(lead)} Its lead is {show(lead, '+')}.")
@@ -80,16 +78,14 @@ def verdict(report: OutlookReport) -> str:
 
 
 def main(run: Path) -> None:
-    if not (report := Report.found_in(run)) or not (run / "sample").is_dir():
+    if not (report := Report.found_in(run)) or not (sample := run / "sample").is_dir():
         sys.exit(f"{run} holds no run of the sample. Make one with `cllmate run quick --sample --out {run}`.")
     if not report.outlook:
         print("This model has no encoder, and so no outlook to show.")
         return
     recipe = report.recipe
-    outlook = cllmate.hindcast(run, run / "sample" / WEATHER, OUTBREAK, OUTBREAK)[["chance", "usual"]].squeeze("time")
-    events = [
-        e for e in read_events(run / "sample" / EVENTS) if e.date == OUTBREAK and recipe.region.contains(*e.point)
-    ]
+    outlook = cllmate.hindcast(run, sample / WEATHER, OUTBREAK, OUTBREAK)[["chance", "usual"]].squeeze("time")
+    events = [e for e in read_events(sample / EVENTS) if e.date == OUTBREAK and recipe.region.contains(*e.point)]
     outlook = with_reports(outlook, events, recipe.lattice)
     tested = "in" if period_of(OUTBREAK, recipe.split) == "test" else "NOT in"
     parts = [

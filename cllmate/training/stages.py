@@ -189,7 +189,7 @@ def check_batches(dataset: Dataset, last_stage: int = 2) -> None:
         ranks.require_work_for_all(name, getattr(recipe, name).batch)
     stage, count = recipe.stage2, sum(stage2_counts(dataset))
     steps = step_count(count, stage.batch, stage.epochs, stage.max_steps)
-    if later and steps < FEW_STEPS and not recipe.init.model:
+    if later and steps < min(FEW_STEPS, stage.max_steps or FEW_STEPS) and not recipe.init.model:
         log.warning(
             "Stage 2 has only %d steps (%d examples in batches of %d), which may be too few to learn from. "
             "Lower stage2.batch, or add events.",
