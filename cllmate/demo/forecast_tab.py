@@ -58,9 +58,9 @@ class ForecastTab:
             with gr.Column(scale=5, min_width=320):
                 self.map = Panel(elem_id="map")
                 with gr.Row(elem_id="under-map"):
-                    reports = gr.Checkbox(True, label="Show reports", min_width=130, scale=0)
-                    notable = [gr.Button(f"{name}, {on}", size="sm", min_width=170) for name, on in state.notable]
-                    self.forget = gr.Button("Stop using my upload", size="sm", min_width=170, visible=False)
+                    self.forget = gr.Button("Stop using my upload", variant="primary", size="sm", visible=False)
+                    reports = gr.Checkbox(True, label="Show reports")
+                    notable = [gr.Button(f"{name}, {on}", size="sm") for name, on in state.notable]
             with gr.Column(scale=3, min_width=300):
                 self.answer = Panel(elem_id="answer")
         with gr.Accordion("What the language model reads", open=False):

@@ -159,7 +159,9 @@ class View:
                 chance, outlook.lattice, layer, least=outlook.least, reported=reported, marked=cell, width=width
             )
         cube, frame = self._cube([self.typed_day]), frame_of(recipe.lattice, width)
-        area = chosen and area_of(chosen, recipe)
+        lattice = recipe.lattice
+        cell = chosen and lattice.centre(lattice.cell_of(*chosen)).window(lattice.spacing)
+        area = cell if forecaster.encoder else chosen and area_of(chosen, recipe)
         return weather_map(WEATHER_LAYERS[layer], cube[self.typed_day], cube.grid, frame, reported, area)
 
     @cached_property

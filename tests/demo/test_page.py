@@ -182,7 +182,7 @@ def test_on_a_phone_answers_and_errors_are_on_the_screen(url, visit, simulated):
     event.fill("floods")
     event.press("Enter")
     expect(links).to_contain_text(re.compile(rf"Causes of flooding\s+{count} +rainstorm"))
-    expect(links).to_be_in_viewport()
+    expect(visitor.page.locator("#graph img")).to_be_in_viewport(ratio=0.5)
     assert visitor.page.locator("#graph img").evaluate("image => image.clientWidth / image.naturalWidth") >= 0.5
     assert visitor.page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     event.fill("<b>meteors")
