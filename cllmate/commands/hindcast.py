@@ -54,13 +54,8 @@ def write_hindcast(
         cautions = list(dict.fromkeys(chain(*weather_cautions(opened, schedule.read, manifest.climate).values())))
         for caution in cautions:
             log.warning(caution)
-        notes = [
-            *outlook_notes(manifest, encoder, opened, schedule),
-            "NaN is no forecast, and no all-clear.",
-            *cautions,
-        ]
-        attributes = {"weather": provenance(opened, schedule.read), "comment": " ".join(notes)}
+        notes = [*outlook_notes(manifest, encoder, opened, schedule), *cautions]
         with OUTLOOK_FILE.writing(file) as draft:
             outlooks = (outlook for outlook, _ in daily_outlooks(schedule, opened, manifest, encoder))
-            write_netcdf(draft, outlooks, attributes)
+            write_netcdf(draft, outlooks, provenance(opened, schedule.read), notes)
     return file

@@ -10,7 +10,7 @@ from matplotlib.colors import to_hex
 from PIL import Image
 
 from cllmate.data.prompts import RAIN, WARMTH, WIND
-from cllmate.forecasting.canvas import Canvas, Frame, Mark
+from cllmate.forecasting.canvas import Canvas, Frame, Mark, with_legend
 from cllmate.geo.geometry import Box, Point
 from cllmate.geo.lattice import Lattice
 from cllmate.weather.fields import ZERO_CELSIUS, Channel, Fields, channels
@@ -57,4 +57,4 @@ def weather_map(
         canvas.outline(area)
     labels = [f"<{steps[0]:g}", *(f"{step:g}" for step in steps)]
     title = f"{variable.name.capitalize()} in {variable.unit.replace('°', 'degrees ')}, from"
-    return canvas.with_legend(title, list(zip(colours, labels, strict=True)), keys)
+    return with_legend(canvas.image, title, list(zip(colours, labels, strict=True)), keys)

@@ -9,10 +9,8 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import QhullError, Voronoi
 
-from cllmate.geo.geocoding.candidates import features
-from cllmate.geo.geocoding.spelling import Kind
+from cllmate.geo.geocoding.gazetteer import all_towns_within
 from cllmate.geo.geometry import Box, wrap
 
 type Line = NDArray[np.floating]  # (points, 2): longitude and latitude
@@ -22,6 +20,7 @@ type Outline = Literal["land", "lakes", "countries", "states"]
 SOURCES = {"land": ("gshhs", "15"), "lakes": ("gshhs", "2"), "countries": ("countries", ""), "states": ("states", "")}
 LEAST_KM2 = {"land": 10, "lakes": 1500}
 AMERICAS = Box(-60, -170, 84, -30)  # where GSHHG has state borders, as it has in Australia
+NEIGHBOURS = 7
 INFERRED_UP_TO = 90  # degrees across a view, beyond which inferred borders are clutter
 
 
@@ -36,21 +35,25 @@ def outlines(kind: Outline, view: Box) -> Iterator[Line]:
 
 def inferred_state_borders(view: Box) -> list[Line]:
     """Halfway between the towns of neighbouring states, so they are rough where towns are few, and run out to sea."""
-    around, middle = view.widened(2), view.west + view.width / 2
+    from scipy.spatial import KDTree, QhullError, Voronoi  # slow to import
+
     if view.width > INFERRED_UP_TO or AMERICAS.contains(*view.centre):
         return []
-    band = features("kind = ? AND state != '' AND lat BETWEEN ? AND ?", Kind.CITY.value, around.south, around.north)
-    towns = [town for town in band if town.country != "AU" and around.contains(town.lat, town.lon)]
-    squeeze = np.array([math.cos(math.radians(view.centre.lat)), 1])
+    towns = [town for town in all_towns_within(view.widened(2)) if town.state and town.country != "AU"]
+    if len(towns) <= NEIGHBOURS:
+        return []
+    middle, squeeze = view.west + view.width / 2, np.array([math.cos(math.radians(view.centre.lat)), 1])
+    points = np.array([(middle + wrap(town.lon - middle), town.lat) for town in towns]) * squeeze
+    countries, states = np.transpose([(town.country, town.state) for town in towns])
+    # A town among those of another state is mislabelled, or an exclave.
+    kept = (states[KDTree(points).query(points, NEIGHBOURS)[1]] == states[:, None]).mean(1) >= 0.4
     try:
-        cells = Voronoi(np.reshape([(middle + wrap(t.lon - middle), t.lat) for t in towns], (-1, 2)) * squeeze)
+        cells = Voronoi(points[kept])
     except QhullError, ValueError:  # too few towns
         return []
-    return [
-        cells.vertices[ends] / squeeze
-        for (a, b), ends in zip(cells.ridge_points.tolist(), cells.ridge_vertices, strict=True)
-        if towns[a].country == towns[b].country and towns[a].state != towns[b].state and min(ends) >= 0
-    ]
+    (a, b), ends = np.flatnonzero(kept)[cells.ridge_points.T], np.array(cells.ridge_vertices)
+    between = (countries[a] == countries[b]) & (states[a] != states[b]) & (ends >= 0).all(1)
+    return list(cells.vertices[ends[between]] / squeeze)
 
 
 @cache

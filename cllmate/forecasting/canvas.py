@@ -18,10 +18,10 @@ from cllmate.geo.geometry import Box, Point, wrap
 DENSITY = 2  # of the picture's pixels to a CSS pixel, along each side
 SMOOTH = 2  # times as fine as the picture, at which lines are drawn
 INK, FAINT, SEA, GREY, HATCH, OUTLINE = "#1d2b36", "#55636e", "#dbe9f2", "#e9ebed", "#b9c0c6", "#0b57d0"
-ROW = 17  # height of a line of the legend
+ROW, BADGE = 17, 7.5  # height of a line of the legend, and radius of a numbered disc
 TALLEST = 0.85  # a map's height over its width
 
-type Mark = Literal["dot", "ring", "cross", "plus", "hatch", "outline"]
+type Mark = Literal["dot", "ring", "cross", "hatch", "outline"]
 type Rectangle = tuple[float, float, float, float]  # left, top, right and bottom, in the picture's pixels
 
 
@@ -79,7 +79,7 @@ class Canvas:
         self.image.paste(INK, mask=base.lines)
         self.draw = ImageDraw.Draw(self.image)
 
-    def mark(self, point: Point, mark: Mark, colour: str = INK, radius: float = 2.5) -> None:
+    def mark(self, point: Point, mark: Mark, colour: str | None = None, radius: float = 2.5) -> None:
         _mark(self.draw, self.frame.pixel(point), mark, colour, radius)
 
     def outline(self, area: Box) -> None:
@@ -88,48 +88,62 @@ class Canvas:
             out *= DENSITY
             self.draw.rectangle((left - out, top - out, right + out, bottom + out), None, colour, width * DENSITY)
 
-    def label(self, point: Point, text: str, *, bold: bool = False, gap: float = 4, room: float = 2) -> bool:
-        """Write beside the point, if any side of it is within the map and `room` away from every other label."""
-        (x, y), font, text = self.frame.pixel(point), font_of(11 if bold else 10, bold), anyascii(text)
-        width, height, gap, room = font.getlength(text), font.size * 1.2, gap * DENSITY, room * DENSITY
+    def label(self, point: Point, text: str, *, of_badge: bool = False, room: float = 0) -> bool:
+        """Write beside the point, if any side of it is within the map and `room` away from every label and badge."""
+        (x, y), font, text = self.frame.pixel(point), font_of(10, of_badge), anyascii(text)
+        width, height, gap = font.getlength(text), font.size * 1.2, (BADGE + 2 if of_badge else 4) * DENSITY
         sides = (gap, -height / 2), (-gap - width, -height / 2), (-width / 2, -gap - height), (-width / 2, gap)
         for dx, dy in sides:
-            left, top, right, bottom = x + dx, y + dy, x + dx + width, y + dy + height
-            own = min(left, x - gap), min(top, y - gap), max(right, x + gap), max(bottom, y + gap)
-            within = min(own[:2]) >= 2 and own[2] <= self.frame.size[0] - 2 and own[3] <= self.frame.size[1] - 2
-            if within and all(_apart(own, other, room) for other in self.taken):
-                self.taken.append(own)
-                self.draw.text((left, top), text, INK if bold else FAINT, font, stroke_width=2.5, stroke_fill="white")
+            own = left, top, right, bottom = x + dx, y + dy, x + dx + width, y + dy + height
+            if not of_badge:  # it keeps its own mark clear too
+                own = min(left, x - gap), min(top, y - gap), max(right, x + gap), max(bottom, y + gap)
+            if self._take(own, room * DENSITY):
+                self.draw.text((left, top), text, INK, font, stroke_width=3, stroke_fill="white")
                 return True
         return False
 
-    def with_legend(
-        self, title: str, steps: Sequence[tuple[str, str]], keys: Sequence[tuple[Mark, str]]
-    ) -> Image.Image:
-        """Below the map: a bar of `steps`, each a colour and the value at which it starts, and what marks mean."""
-        (width, top), font, row, pad = self.frame.size, font_of(10), ROW * DENSITY, 6 * DENSITY
-        lines, x = [list[tuple[float, Mark, str]]()], float(pad)
-        for mark, text in keys:
-            if lines[-1] and x + row + font.getlength(text) > width:
-                lines, x = [*lines, []], pad
-            lines[-1].append((x, mark, text))
-            x += row + font.getlength(text) + 2 * pad
-        image = Image.new("RGB", (width, top + pad + (2 * bool(steps) + len(lines)) * row), "white")
-        image.paste(self.image)
-        draw, y = ImageDraw.Draw(image), top + pad
-        if steps:
-            draw.text((pad, y), anyascii(title), INK, font)
-            step, y = min((width - 2 * pad) // len(steps), 60 * DENSITY), y + row - pad // 2
-            for i, (colour, text) in enumerate(steps):
-                draw.rectangle((left := pad + i * step, y, left + step - 2, y + row - pad // 2), colour)
-                dark = Image.new("RGB", (1, 1), colour).convert("L").tobytes()[0] < 140
-                draw.text((left + pad // 2, y + 2), text, "white" if dark else INK, font)
-            y += row + pad // 2
-        for i, line in enumerate(lines):
-            for x, mark, text in line:
-                _mark(draw, (x + row * 0.35, y + (i + 0.4) * row), mark, INK, 3)
-                draw.text((x + row, y + i * row + 1), text, FAINT, font)
-        return image
+    def badge(self, point: Point, number: int) -> bool:
+        """A number in a disc, if there is room."""
+        (x, y), r = self.frame.pixel(point), BADGE * DENSITY
+        if has_room := self._take((x - r, y - r, x + r, y + r), 0):
+            self.draw.circle((x, y), r, INK, "white", DENSITY)
+            self.draw.text((x, y), str(number), "white", font_of(8 if number < 100 else 6, bold=True), "mm")
+        return has_room
+
+    def _take(self, own: Rectangle, room: float) -> bool:
+        within = min(own[:2]) >= 0 and own[2] <= self.frame.size[0] and own[3] <= self.frame.size[1]
+        if is_free := within and all(_apart(own, other, room) for other in self.taken):
+            self.taken.append(own)
+        return is_free
+
+
+def with_legend(
+    above: Image.Image, title: str, steps: Sequence[tuple[str, str]], keys: Sequence[tuple[Mark, str]]
+) -> Image.Image:
+    """Below maps: a bar of `steps`, each a colour and the value at which it starts, and what marks mean."""
+    (width, top), font, row, pad = above.size, font_of(10), ROW * DENSITY, 6 * DENSITY
+    lines, x = [list[tuple[float, Mark, str]]()], float(pad)
+    for mark, text in keys:
+        if lines[-1] and x + row + font.getlength(text) > width:
+            lines, x = [*lines, []], pad
+        lines[-1].append((x, mark, text))
+        x += row + font.getlength(text) + 2 * pad
+    image = Image.new("RGB", (width, top + pad + (2 * bool(steps) + len(lines)) * row), "white")
+    image.paste(above)
+    draw, y = ImageDraw.Draw(image), top + pad
+    if steps:
+        draw.text((pad, y), anyascii(title), INK, font)
+        step, y = min((width - 2 * pad) // len(steps), 60 * DENSITY), y + row - pad // 2
+        for i, (colour, text) in enumerate(steps):
+            draw.rectangle((left := pad + i * step, y, left + step - 2, y + row - pad // 2), colour)
+            dark = Image.new("RGB", (1, 1), colour).convert("L").tobytes()[0] < 140
+            draw.text((left + pad // 2, y + 2), text, "white" if dark else INK, font)
+        y += row + pad // 2
+    for i, line in enumerate(lines):
+        for x, mark, text in line:
+            _mark(draw, (x + row * 0.35, y + (i + 0.4) * row), mark, None, 3)
+            draw.text((x + row, y + i * row + 1), text, FAINT, font)
+    return image
 
 
 @cache
@@ -142,17 +156,15 @@ def _apart(one: Rectangle, other: Rectangle, room: float) -> bool:
     return max(one[0] - other[2], other[0] - one[2], one[1] - other[3], other[1] - one[3]) >= room
 
 
-def _mark(draw: ImageDraw.ImageDraw, at: tuple[float, float], mark: Mark, colour: str, radius: float) -> None:
+def _mark(draw: ImageDraw.ImageDraw, at: tuple[float, float], mark: Mark, colour: str | None, radius: float) -> None:
     (x, y), r = at, radius * DENSITY
     match mark:
         case "dot":
-            draw.circle(at, r + 1, colour, "white", 1)
+            draw.circle(at, r + 1, INK, "white", 1)
         case "ring":
-            draw.circle(at, r + 1, "white" if colour == INK else colour, INK, 2)
+            draw.circle(at, r + 1, colour or "white", INK, 2)
         case "cross":
-            draw.line([(x - r, y - r), (x + r, y + r), at, (x - r, y + r), (x + r, y - r)], colour, 3)
-        case "plus":
-            draw.line([(x - r, y), (x + r, y), at, (x, y - r), (x, y + r)], colour, 2)
+            draw.line([(x - r, y - r), (x + r, y + r), at, (x - r, y + r), (x + r, y - r)], INK, 3)
         case "outline":
             draw.rectangle((x - 1.6 * r, y - 1.6 * r, x + 1.6 * r, y + 1.6 * r), None, OUTLINE, 2 * DENSITY)
         case "hatch":

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from cllmate.forecasting.canvas import Canvas, Frame, Mark
+from cllmate.forecasting.canvas import Canvas, Frame, Mark, with_legend
 from cllmate.geo.geocoding.gazetteer import towns_within
 from cllmate.geo.geometry import Box, Point
 from cllmate.geo.lattice import Cell, Lattice
@@ -17,6 +17,7 @@ from cllmate.models.outlook import LEAST
 
 COLOURS = ("#fff6c9", "#fee391", "#fec44f", "#fb9238", "#ea5630", "#c0182b", "#7a0a52")
 CHANCES = (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6)
+RISKS = (1.5, 2, 3, 5, 10, 20, 50)
 TRIED = 150  # towns for which a map tries to find room
 
 
@@ -29,6 +30,10 @@ class Scale(NamedTuple):
         """From half of the least chance that is raised. All of a model's maps share it, so a quiet day is pale."""
         steps = CHANCES[max(bisect_right(CHANCES, least / 2) - 1, 0) :][: len(COLOURS)]
         return cls(steps, [f"{100 * step:g}%" for step in steps])
+
+    @classmethod
+    def of_risk(cls) -> Scale:
+        return cls(RISKS, [f"{step:g}x" for step in RISKS])
 
     def colour(self, value: float) -> str | None:
         return (None, *COLOURS)[bisect_right(self.steps, value)]
@@ -66,7 +71,8 @@ def chance_map(
         keys.append(("outline", "chosen cell"))
         canvas.outline(lattice.centre(marked).window(lattice.spacing))
     label_towns(canvas, chance, lattice, scale, width // 50)
-    return canvas.with_legend(title_of(name), scale.legend, keys)
+    title = f"Chance of {'any report' if name == 'any' else name} in a cell, from"
+    return with_legend(canvas.image, title, scale.legend, keys)
 
 
 def point_on_map(pixel: Sequence[float], lattice: Lattice, width: int = 720) -> Point | None:
@@ -76,10 +82,6 @@ def point_on_map(pixel: Sequence[float], lattice: Lattice, width: int = 720) -> 
 
 def frame_of(lattice: Lattice, width: int) -> Frame:
     return Frame.around(lattice.extent.widened(lattice.spacing / 2), width)
-
-
-def title_of(name: str) -> str:
-    return f"Chance of {'any report' if name == 'any' else name} in a cell, from"
 
 
 def graded_cells(chance: NDArray[np.floating], lattice: Lattice, scale: Scale) -> list[tuple[Box, str | None]]:
@@ -94,5 +96,5 @@ def label_towns(canvas: Canvas, chance: NDArray[np.floating], lattice: Lattice, 
         if extent.contains(town.lat, town.lon) and np.isfinite(own := chance[lattice.cell_of(town.lat, town.lon)]):
             weights[town] = town.population * 2 ** bisect_right(scale.steps, own)
     tried = sorted(weights, key=weights.__getitem__, reverse=True)[:TRIED]
-    for town in islice((town for town in tried if canvas.label(town.point, town.name, room=12)), count):
+    for town in islice((town for town in tried if canvas.label(town.point, town.name, room=10)), count):
         canvas.mark(town.point, "ring", radius=1.5)

@@ -1,6 +1,6 @@
 """Outlooks as a CF NetCDF file, written a day at a time."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import date
 from importlib.metadata import version
 from pathlib import Path
@@ -17,8 +17,9 @@ MAPS = {
 }
 
 
-def write_netcdf(file: Path, outlooks: Iterable[Outlook], attributes: Mapping[str, str]) -> None:
+def write_netcdf(file: Path, outlooks: Iterable[Outlook], weather: str, notes: Iterable[str]) -> None:
     """Each of `outlooks` is of one day."""
+    attributes = {"weather": weather, "comment": " ".join([*notes, "NaN is no forecast, and no all-clear."])}
     try:
         with netCDF4.Dataset(file, "w") as dataset:
             dataset.setncatts({"Conventions": "CF-1.11", "title": "CLLMate outlook", **attributes})

@@ -12,6 +12,7 @@ from cllmate.models.manifest import Manifest
 from cllmate.models.outlook import LIKELY, RAISED
 from cllmate.weather.climate import SPANS, Climate
 from cllmate.weather.daily import Weather
+from cllmate.weather.days import listed
 from cllmate.weather.layer import ANALYSIS, day_of, moment
 
 if TYPE_CHECKING:
@@ -46,11 +47,19 @@ def beyond_training(ways: Sequence[str]) -> list[str]:
     return [caution] if ways else []
 
 
+def meaning_of_numbers(manifest: Manifest) -> str:
+    recipe, reported = manifest.recipe, "in the news" if manifest.source == "news" else "reported"
+    if recipe.has_encoder:
+        side = recipe.lattice.spacing
+        return f"A chance is that of the event being {reported} in a {side:g}° cell, up to {110 * side:.0f} km wide."
+    if recipe.examples.quiet:
+        return f"Risk is how many times likelier than usual for the place and season it is that anything is {reported}."
+    return f"This model gives no risk, only what it expects supposing that something is {reported}."
+
+
 def window_notes(manifest: Manifest, schedule: Schedule) -> list[str]:
     """Of a model with no encoder."""
     recipe, notes = manifest.recipe, []
-    if recipe.examples.quiet:
-        notes.append("Risk is how many times likelier than usual for the place and season a report is.")
     if recipe.template.answer == "branches":
         notes.append("An event's probability is the chance that it is named, supposing that something is reported.")
     else:
@@ -66,8 +75,7 @@ def window_notes(manifest: Manifest, schedule: Schedule) -> list[str]:
 
 def outlook_notes(manifest: Manifest, encoder: Encoder, weather: Weather, schedule: Schedule) -> list[str]:
     notes = [
-        f"Chance is that of a report in the {encoder.facts.lattice.spacing:g}-degree cell on the day, usual is that "
-        "chance for the cell and season in training, and risk is chance over usual.",
+        "Usual is the chance for the cell and season in training, and risk is the day's chance over that.",
         f"An event is likely from {LIKELY:.0%}. Its risk is raised from {RAISED:g} times the usual chance, if that "
         f"comes to {percent(encoder.least)} or more.",
     ]
@@ -90,10 +98,18 @@ def outlook_notes(manifest: Manifest, encoder: Encoder, weather: Weather, schedu
 
 def _framed(notes: list[str], manifest: Manifest, schedule: Schedule) -> list[str]:
     simulated = "This model learned from simulated weather and events. It says nothing of the real world."
-    test_from = manifest.recipe.split.test_from
+    test_from, history = manifest.recipe.split.test_from, manifest.recipe.examples.history
+    source, keeper = ("news reports", "the news") if manifest.source == "news" else ("past reports", "the catalogue")
     return [
         *[simulated] * manifest.simulated,
-        "This is decision support learned from past reports of events, not an official warning.",
+        f"This is decision support learned from {source} of events, not an official warning.",
+        meaning_of_numbers(manifest),
         *notes,
+        f"A hazard that {keeper} seldom records gets low numbers, however dangerous it is.",
+        *(
+            [f"There is no forecast for {listed(schedule.skipped)}, as the model reads {history} days of weather."]
+            if schedule.skipped
+            else []
+        ),
         *[f"The model learned from days before {test_from}, and may remember them."] * (schedule.days[0] < test_from),
     ]

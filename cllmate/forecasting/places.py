@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import NamedTuple
 
-import numpy as np
-
 from cllmate.errors import InputError
 from cllmate.events.record import tidy
 from cllmate.geo.geocoding.coordinates import parse_pair
@@ -26,7 +24,6 @@ from cllmate.geo.geocoding.gazetteer import (
 from cllmate.geo.geocoding.index import Feature
 from cllmate.geo.geocoding.spelling import Kind, readings
 from cllmate.geo.geometry import Box, Point
-from cllmate.geo.lattice import Cell, Lattice
 from cllmate.models.manifest import Manifest, Place
 
 MAX_PLACES, MAX_CHARACTERS = 5000, 400  # in one forecast, and in one place
@@ -43,19 +40,20 @@ type Typed = str | tuple[float, float] | Address | Target
 
 
 def targets_of(place: Typed | Sequence[Typed] | None, manifest: Manifest) -> list[Target]:
-    """Each of the places once. None stands for the whole region."""
+    """Each of the places once. None stands for the whole region. Some may lie outside it, but not all."""
     recipe = manifest.recipe
     if not place:
         return []
     if recipe.scope == "region":
-        raise InputError("This model forecasts its whole region at once. Leave out --place.")
+        raise InputError("This model forecasts its whole region at once. Leave out the place.")
     places = [place] if isinstance(place, str) or isinstance(place[0], Real) else place
     if len(places) > MAX_PLACES:
         raise InputError(f"{len(places)} places are too many. Give up to {MAX_PLACES}, or none for the whole region.")
     targets = list(dict.fromkeys(locate(typed, manifest.places, recipe.region) for typed in places))  # type: ignore[arg-type]
-    for name, point in targets:
-        if not recipe.region.contains(*point):
-            raise InputError(f"{name} is outside the model's region, {recipe.region.label()}. Choose a place in it.")
+    if not any(recipe.region.contains(*point) for _, point in targets):
+        raise InputError(
+            f"{targets[0].name} is outside the model's region, {recipe.region.label()}. Choose a place in it."
+        )
     return targets
 
 
@@ -68,11 +66,11 @@ def locate(place: Typed, known: Sequence[Place], region: Box | None = None) -> T
     try:
         typed = tidy(place) if isinstance(place, str) else "{:f},{:f}".format(*place)
     except ValueError, TypeError, IndexError:
-        raise InputError(f"--place {place!r:.60} is not a name or a pair of latitude and longitude.") from None
+        raise InputError(f"The place {place!r:.60} is not a name or a pair of latitude and longitude.") from None
     if len(typed) > MAX_CHARACTERS:
-        raise InputError(f"--place {place!r:.60} is over {MAX_CHARACTERS} characters. Give one name, or LAT,LON.")
+        raise InputError(f"The place {place!r:.60} is over {MAX_CHARACTERS} characters. Give one name, or LAT,LON.")
     if pair := parse_pair(typed):
-        town = name_within((point := point_on_earth(*pair, f"--place {place}")).window(SAME_PLACE_DEGREES), known)
+        town = name_within((point := point_on_earth(*pair, f"The place {place}")).window(SAME_PLACE_DEGREES), known)
         return Target(f"{point.label()}, near {town}" if town else point.label(), point)
     if own := next((own for own in known if own.name == typed), None):
         return Target(_described(own), own.point)
@@ -81,7 +79,7 @@ def locate(place: Typed, known: Sequence[Place], region: Box | None = None) -> T
         for name, pair in (before, parse_pair(after)), (after, parse_pair(before)):
             # With a further number beside them, which two are the coordinates is not clear.
             if pair and not any(re.fullmatch(r"[-+\d. ]*", cell) for cell in re.split("[,;]", name)):
-                return Target(spelled(name), point_on_earth(*pair, f"--place {place}"))
+                return Target(spelled(name), point_on_earth(*pair, f"The place {place}"))
     return _look_up(" ".join(str(place).split()), known, region)
 
 
@@ -151,45 +149,19 @@ def _described(place: Place) -> str:
             return spelled(place.name)
         same = towns[0]
     given = {key for name in place.name.split(",") for key, _ in readings(name)}
-    more = (name for name in (same.state, country_of(same)) if name and readings(name)[-1][0] not in given)
+    state = "" if re.search(r", [a-z]{2}$", place.name) else same.state  # which its code names
+    more = (name for name in (state, country_of(same)) if name and readings(name)[-1][0] not in given)
     return ", ".join(dict.fromkeys([spelled(place.name), *more]))
-
-
-def tiling(region: Box, side: float, known: Sequence[Place]) -> list[Target]:
-    """Windows that cover the region, from north-west to south-east, each named for the chief place in it."""
-
-    def centres(start: float, span: float) -> list[float]:
-        count = max(1, math.ceil(span / side - 0.05))
-        return (start + (np.arange(count) + 0.5) * span / count).tolist()
-
-    latitudes, longitudes = centres(region.south, region.north - region.south), centres(region.west, region.width)
-    own_side = min((region.north - region.south) / len(latitudes), region.width / len(longitudes))
-    points = [Point.at(round(lat, 2), round(lon, 2)) for lat in latitudes[::-1] for lon in longitudes]
-    names = (name_within(point.window(own_side), known) for point in points)
-    return [
-        Target(f"around {name}" if name else point.label(1), point) for name, point in zip(names, points, strict=True)
-    ]
-
-
-def cell_names(lattice: Lattice, known: Sequence[Place]) -> dict[Cell, str]:
-    """For each cell that has one, its largest town or else its most reported place."""
-    latitude, longitude = lattice.latitude, lattice.longitude
-    extent = Box(latitude[-1], longitude[0], latitude[0], longitude[-1]).widened(lattice.spacing / 2)
-    names: dict[Cell, str] = {}
-    for town in towns_within(extent):
-        names.setdefault(
-            lattice.cell_of(town.lat, town.lon), ", ".join(dict.fromkeys([town.name, town.state or town.name]))
-        )
-    for place in known:
-        if not place.name[0].isdigit() and (cell := lattice.cell_of(*place.point)) not in names:
-            names[cell] = spelled(place.name)
-    return {cell: f"around {name}" for cell, name in names.items()}
 
 
 def name_within(area: Box, known: Sequence[Place]) -> str | None:
     """Its largest town, or else its most reported place."""
+    return next((town.name for town in towns_within(area)), None) or most_reported(area, known)
+
+
+def most_reported(area: Box, known: Sequence[Place]) -> str | None:
     named = (spelled(place.name) for place in known if not place.name[0].isdigit() and area.contains(*place.point))
-    return next((town.name for town in towns_within(area)), None) or next(named, None)
+    return next(named, None)
 
 
 def spelled(name: str) -> str:

@@ -107,11 +107,13 @@ def test_the_paper_recipe_runs_with_small_backbones(data, tiny, backbones, tmp_p
         "encoder.networks": 0,
     }
     report = cllmate.run("paper", out=tmp_path, **data, overrides=tiny | shrunk)
-    (forecast,) = cllmate.forecast(tmp_path / "model", data["weather"]).forecasts
+    (forecast,) = (bulletin := cllmate.forecast(tmp_path / "model", data["weather"])).forecasts
 
     assert report.scores["model"]["f1"].value > report.scores["constant list"]["f1"].value
     assert (forecast.place, forecast.risk) == ("the whole region", None)
     assert forecast.events
+    assert "<h1>If anything is reported, the model expects" in bulletin.to_html()
+    assert bulletin.to_png().startswith(b"\x89PNG")
 
 
 def test_a_model_with_leads_forecasts_each_day_from_the_same_weather(data, simulated, tiny, tmp_path):
@@ -120,9 +122,10 @@ def test_a_model_with_leads_forecasts_each_day_from_the_same_weather(data, simul
     issued = date.fromisoformat(predicted["date"]) - timedelta(2)
     simulated[1].sel(time=slice(str(issued))).to_netcdf(tmp_path / "known.nc")
     place = predicted["lat"], predicted["lon"]
-    forecasts = cllmate.forecast(tmp_path / "model", tmp_path / "known.nc", place=place).forecasts
+    forecasts = (bulletin := cllmate.forecast(tmp_path / "model", tmp_path / "known.nc", place=place)).forecasts
 
     assert [(forecast.lead, forecast.date) for forecast in forecasts] == [(n, issued + timedelta(n)) for n in range(3)]
+    assert all(f"{forecast.place}, {forecast.date}" in bulletin.to_html() for forecast in forecasts[::2])
     today, _, later = (forecast.events[0] for forecast in forecasts)
     assert later.probability == pytest.approx(predicted["probabilities"][later.event], rel=1e-4) != today.probability
     skills = [scores["boosted trees"]["skill_any"].value for scores in report.outlook.by_lead]

@@ -1,8 +1,10 @@
 """Forecasts from a saved model, through the function and the command."""
 
 import csv
+import html
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -19,9 +21,9 @@ import cllmate
 from cllmate import InputError
 from cllmate.cli import main
 from cllmate.evaluation.report import Report
-from cllmate.forecasting.records import foremost
 from cllmate.forecasting.wording import Links, named_once
 from cllmate.geo.geometry import Box
+from cllmate.models.archive import Amount, Archive
 from cllmate.models.encoder import Encoder
 from cllmate.models.outlook import Outlook
 from cllmate.models.predictor import Prediction
@@ -65,7 +67,8 @@ def test_a_moved_model_forecasts_alone_what_the_run_predicted(trained, backbones
         bulletin = cllmate.forecast(tmp_path / "moved", store, predicted["date"], (predicted["lat"], predicted["lon"]))
     finally:
         hidden.rename(backbones)
-    given_report = {event.event: event.probability for event in bulletin.forecasts[0].events}
+    (own,) = bulletin.forecasts
+    given_report = {named.event: named.probability for named in own.events + own.consequences}
     assert given_report == pytest.approx({name: predicted["probabilities"][name] for name in given_report}, rel=1e-3)
     assert predicted["events"][0] in given_report
 
@@ -106,7 +109,7 @@ def test_a_place_has_the_numbers_of_its_cell_in_every_format(trained, forecaster
             own = on_map.sel(event=named["event"])
             assert (named["chance"], named["usual"]) == (own.chance, own.usual)
             assert named["risk"] == pytest.approx(own.chance / own.usual)
-    pairs = [(f, e) for f in forecasts for e in f["events"]]
+    pairs = [(f, e) for f in forecasts for e in f["events"] + f["consequences"]]
     for row, (f, e) in zip(rows, pairs, strict=True):
         assert (row["place"], row["event"]) == (f["place"], e["event"])
         for key in "chance", "usual", "risk":
@@ -115,7 +118,8 @@ def test_a_place_has_the_numbers_of_its_cell_in_every_format(trained, forecaster
     assert "probability" not in rows[0]
     assert f"{forecasts[0]['events'][0]['chance']:.0%}  {forecasts[0]['events'][0]['event']} (usually" in table
     assert "Brier skill" in table
-    assert "newspaper" not in table
+    assert "news" not in table
+    assert "Brier skill" in rows[0]["notes"]
 
 
 @pytest.mark.parametrize(
@@ -157,35 +161,74 @@ def test_a_name_cannot_become_a_spreadsheet_formula(forecaster, data):
     assert (row["place"], row["lon"]) == ("'=1+1", "-152.0")
 
 
-def test_a_place_far_from_any_training_report_has_no_numbers_and_is_no_all_clear(forecaster, data):
-    bulletin = cllmate.forecast(forecaster, data["weather"], CALM, ["29,-152", "36,-152"])
-    far, near = bulletin.forecasts
-    assert (far.level, far.chance, far.usual, far.risk, far.events) == ("risk unknown", None, None, None, [])
-    assert not near.caution
-    for text in bulletin.table(), bulletin.to_csv(), bulletin.to_geojson(), bulletin.to_html():
-        assert "no training event was reported near here" in text
-
-
-def test_the_whole_region_has_every_cell_and_shows_the_foremost(forecaster, data, storm):
-    bulletin = cllmate.forecast(forecaster, data["weather"], storm)
-    maps = cllmate.hindcast(forecaster, data["weather"], storm, storm).chance.sel(event="any")
-    worst, table = max(bulletin.forecasts, key=lambda forecast: forecast.chance), bulletin.table()
-
-    assert {(f.lat, f.lon): f.chance for f in bulletin.forecasts} == maps[0].to_series().dropna().to_dict()
-    assert (worst.place, worst.level) == ("around Midvale", "raised risk")
-    assert table.splitlines()[2].startswith(f"{storm}  around Midvale")
-    assert f"Of {len(bulletin.forecasts)} forecasts" in table
-    assert 4 <= sum(bool(forecast.similar) for forecast in bulletin.forecasts) <= 20
-    assert all(forecast.similar for forecast in bulletin.shown)
-    assert bulletin.to_html().count("<details>") == table.count(f"\n{storm}  ") == len(bulletin.shown)
+def test_a_place_with_no_forecast_is_named_in_every_format_and_spares_the_others(forecaster, data):
+    bulletin = cllmate.forecast(forecaster, data["weather"], CALM, ["Buoy,29,-152", "Dam,-10,20", "36,-152"])
+    far, outside, near = bulletin.forecasts
+    for own in far, outside:
+        assert (own.level, own.chance, own.usual, own.risk, own.events) == ("risk unknown", None, None, None, [])
+    assert outside.area.contains(-10, 20)
+    assert near.chance and not near.caution
+    assert str(bulletin.days[0]).endswith("There is no forecast for 2 of these places.")
+    for text in bulletin.table(), bulletin.to_json(), bulletin.to_csv(), bulletin.to_geojson(), bulletin.to_html():
+        assert all(words in text for words in ("Buoy", "no training event was reported", "Dam", "outside the model"))
     assert Image.open(io.BytesIO(bulletin.to_png())).width > 500
+    with pytest.raises(InputError, match="Leave out the places"):
+        bulletin.to_xarray()
 
 
-def test_an_outbreak_does_not_hide_another_hazard(forecaster, data, storm):
-    (cell,) = cllmate.forecast(forecaster, data["weather"], None, "midvale", start=storm, end=storm).forecasts
-    snow = replace(cell, chance=0.3, events=[replace(cell.events[0], event="snow")])
-    shown = foremost([*(replace(cell, chance=0.9 - i / 1000) for i in range(100)), snow], days=1)
-    assert (len(shown), shown[0].chance, shown[-1]) == (20, 0.9, snow)
+def test_the_whole_region_has_every_cell_and_leads_with_its_worst_area(forecaster, data, storm):
+    bulletin = cllmate.forecast(forecaster, data["weather"], storm)
+    outlook, (day,), table = (
+        cllmate.hindcast(forecaster, data["weather"], storm, storm),
+        bulletin.days,
+        bulletin.table(),
+    )
+    chances, frame = outlook.chance.sel(event="any")[0].to_series().dropna().to_dict(), bulletin.to_pandas()
+
+    assert {(f.lat, f.lon): f.chance for f in bulletin.forecasts} == chances
+    assert frame.groupby(["lat", "lon"]).chance.first().to_dict() == chances
+    assert len(frame) == len(bulletin.to_csv().splitlines()) - 1
+    xr.testing.assert_equal(bulletin.to_xarray(), outlook)
+    assert day.headline.startswith("Raised risk of") and "around Midvale" in day.headline
+    assert table.splitlines()[:3] == [f"{storm:%a} {storm}  {day}", "", f"  1. {day.areas[0]}"]
+    assert day.areas[0].name == "around Midvale"
+    assert f"Of {len(chances)} forecasts" in table
+    assert f"no forecast for {17 * 17 - len(chances)} of the region's 289 cells" in bulletin.to_csv()
+    assert {bulletin.worst_of(day, area).point for area in bulletin.shown(day)} == {
+        forecast.point for forecast in bulletin.forecasts if forecast.similar
+    }
+    assert bulletin.to_html().count('<details class="area">') == len(bulletin.shown(day))
+    assert day.headline in repr(bulletin) and len(repr(bulletin)) < 250
+
+
+def test_a_consequence_has_its_chance_its_chain_and_its_amounts_in_every_format(
+    forecaster, data, monkeypatch, tmp_path
+):
+    fix_outlook(monkeypatch, ("any", "injuries", "hail", "tornado"), [0.8, 0.6, 0.5, 0.2], [0.1, 0.01, 0.1, 0.01])
+    monkeypatch.setattr(Archive, "amounts", lambda *_: [{"injuries": Amount(2, 15, 100)}])
+    monkeypatch.setattr(cllmate.Forecaster, "predict", lambda *_: [Prediction(events=[], probabilities={})])
+    facts = {
+        "graph": {"hail": {"injuries": 60}, "tornado": {"injuries": 30}, "injuries": {}},
+        "vocabulary": {"hail": 6000, "tornado": 200, "injuries": 90},
+        "source": "news",
+    }
+    model = replace(forecaster, manifest=forecaster.manifest.model_copy(update=facts))
+    bulletin = cllmate.forecast(model, data["weather"], CALM, "midvale")
+    (said,), row = json.loads(bulletin.to_json())["forecasts"], [*csv.DictReader(bulletin.to_csv().splitlines())][-1]
+
+    assert [named["event"] for named in said["events"]] == ["hail", "tornado"]
+    assert [(c["event"], round(c["chance"], 2), c["chain"], c["typical"], c["bad"]) for c in said["consequences"]] == [
+        ("injuries", 0.6, {"events": ["tornado", "injuries"], "reports": [30]}, 2, 15)
+    ]
+    assert [row[key] for key in ("kind", "event", "event_chance", "event_chain", "typical", "bad")] == (
+        ["consequence", "injuries", "0.6", "tornado -> injuries (reported 30 times)", "2", "15"]
+    )
+    assert bulletin.days[0].headline == "Raised risk of tornado (20%) and hail (50%) at Midvale."
+    for text in bulletin.table(), bulletin.to_html():
+        assert "typically 2 injured, and 15 in a bad case (100 similar past days)" in text
+        assert "in the news" in text
+    (exported,) = cllmate.forecast(replace(model, folder=tmp_path), data["weather"], CALM, "midvale").forecasts
+    assert [(own.chain.events[0], own.typical) for own in exported.consequences] == [("tornado", None)]
 
 
 def test_a_list_of_places_comes_from_a_file(trained, data, tmp_path):
@@ -203,7 +246,9 @@ def test_names_stay_text_in_the_page(forecaster, data):
     bulletin.forecasts[0] = replace(bulletin.forecasts[0], place="<script>$^$")
     assert "<script" not in (page := bulletin.to_html())
     assert "&lt;script&gt;" in page
-    assert "http" not in page.replace(page[page.index("base64,") : page.index('">', page.index("base64,"))], "")
+    assert "http" not in re.sub(r'base64,[^"]*', "", page)
+    assert "<style" not in (inline := bulletin._repr_html_())
+    assert html.unescape(inline.split('srcdoc="')[1].split('"')[0]) == page
 
 
 def test_a_calm_day_is_all_clear_but_extreme_weather_never_is(forecaster, simulated, tmp_path, monkeypatch):
@@ -212,12 +257,18 @@ def test_a_calm_day_is_all_clear_but_extreme_weather_never_is(forecaster, simula
     calm.to_netcdf(tmp_path / "calm.nc")
     calm.t2m[:] = simulated[1].t2m.sel(time=slice("2019-12-31")).quantile(0.997, "time")
     calm.to_netcdf(tmp_path / "hot.nc")
-    fix_outlook(monkeypatch, ("any", "hail"), [0.001] * 2, [0.01] * 2)  # so that only the weather decides
+    names = "any", "rainstorm", "hail", "fog", "heat wave"
+    fix_outlook(monkeypatch, names, [0.001] * 5, [0.01] * 5)  # so that only the weather decides
     clear, hot = (cllmate.forecast(forecaster, tmp_path / f"{n}.nc", place="northport") for n in ("calm", "hot"))
     assert [(f.level, f.extremes) for f in clear.forecasts + hot.forecasts] == [
         ("no raised risk", []),
         ("extreme weather", ["heat"]),
     ]
+    assert hot.days[0].headline == "Extreme heat at Northport."
+    assert [named.event for named in hot.forecasts[0].events] == ["rainstorm", "hail", "fog", "heat wave"]
+    assert "heat wave" not in clear.table()
+    assert next(csv.DictReader(hot.to_csv().splitlines()))["extremes"] == "heat"
+    assert "Hotter than 99 days in 100" in hot.to_html()
     assert "only 2 of the 30 days up to 2020-04-15" in clear.table()
 
 
@@ -295,14 +346,14 @@ def test_weather_of_another_region_is_refused(forecaster, simulated, tmp_path):
 
 
 def test_a_missing_day_of_history_is_refused(forecaster, data):
-    with pytest.raises(InputError, match=r"no weather for 2017-12-31.*reads 2 days"):
+    with pytest.raises(InputError, match=r"no weather for 2017-12-31.*reads 2 days.*a day of 2018-01-02 to"):
         cllmate.forecast(forecaster, data["weather"], "2018-01-01")
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("forecast {model} --weather {weather} --date 1999-01-01", "no weather for 1999-01-01"),
+        ("forecast {model} --weather {weather} --date 1999-01-01", "no weather for 1999-01-01. It has 2018-01-01 to"),
         ("forecast {model} --weather {weather} --place -10,20", "outside the model's region"),
         ("forecast {out} --weather {weather}", "is not a model"),
         ("forecast {model} --weather {events}", "not a weather file"),

@@ -86,8 +86,10 @@ def test_a_hindcast_as_a_bulletin_has_every_day_and_stays_short(forecaster, gapp
         expected = maps.sel(time=row["date"], event=row["event"] or "any").item()
         assert float(row["event_chance"] or "nan") == pytest.approx(expected, rel=1e-5, nan_ok=True)
     assert {row["level"] for row in rows if row["date"] == "2020-06-11"} == {"risk unknown"}
-    assert len(bulletin.table().splitlines()) < 100
-    assert bulletin.days_left_out == "The maps are of the 15 most eventful of 30 days."
+    assert len(bulletin.table().splitlines()) < 200
+    assert bulletin.days_left_out == "These are the 15 worst of 30 days."
+    assert bulletin.days[10].headline == "There is no forecast for this day, which is no all-clear."
+    assert "Where: everywhere. When: 2020-06-01, 2020-06-10 to 2020-06-13." in bulletin.table()
 
 
 def test_each_day_has_the_shortest_lead_that_the_weather_allows(gapped):
@@ -122,10 +124,17 @@ def test_a_model_with_no_encoder_covers_the_region_with_windows_that_have_weathe
     weather.t2m.loc[{"latitude": slice(35, 0)}] = np.nan
     weather.to_netcdf(tmp_path / "north.nc")
     bulletin = cllmate.forecast(without_encoder, tmp_path / "north.nc")
-    assert (len(bulletin.forecasts), {f.lat for f in bulletin.forecasts}) == (2 * 12, {42, 38, 34})
+    assert len(bulletin.forecasts) == 2 * 16
+    assert {(f.lat, f.is_missing) for f in bulletin.forecasts} == {(42, False), (38, False), (34, False), (30, True)}
+    assert [day.date for day in bulletin.days] == sorted({f.date for f in bulletin.forecasts})
+    assert bulletin.to_html().count("Map: Risk of a report") == 2
     assert "around Northport" in {forecast.place for forecast in bulletin.forecasts}
     assert "supposing that something is reported" in bulletin.table()
     assert Image.open(io.BytesIO(bulletin.to_png())).width > 500
+    named = cllmate.forecast(without_encoder, tmp_path / "north.nc", place=["southbay", "northport", "Dam,-10,20"])
+    assert [f.risk is None for f in named.forecasts] == [True, False, True] * 2
+    for text in named.table(), named.to_html():
+        assert "for lack of weather. Where: Southbay." in text and "region. Where: Dam." in text
     with pytest.raises(InputError, match=r"0% of the area of Southbay.*needs 20%"):
         cllmate.forecast(without_encoder, tmp_path / "north.nc", place="southbay")
 
@@ -133,13 +142,13 @@ def test_a_model_with_no_encoder_covers_the_region_with_windows_that_have_weathe
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--from 2020-06-20 --to 2020-06-02 --out o.nc", "is after --to"),
-        ("--from 2020-06-20 --date 2020-06-20", "either --date"),
+        ("--from 2020-06-20 --to 2020-06-02 --out o.nc", "is after the last"),
+        ("--from 2020-06-20 --date 2020-06-20", "either a date"),
         ("--from 2020-05-20 --out o.nc", "from 2020-06-01 to 2020-06-30"),
-        ("--to 9999-12-31", "--to 9999-12-31 is outside"),
-        ("--from June", "--from: "),
+        ("--to 9999-12-31", "9999-12-31 is outside"),
+        ("--from June", "The first day: "),
         ("--from 2020-06-10 --to 2020-06-13 --out o.nc", "no weather for 2020-06-10"),
-        ("--from 2020-06-01 --out o.csv", "--out outlook.nc"),
+        ("--from 2020-06-01 --out o.csv", "such as outlook.nc"),
         ("--place midvale --out o.nc", "whole map"),
         ("--format nc", "needs --out"),
         ("--out mine.nc", "CLLMate did not write it"),

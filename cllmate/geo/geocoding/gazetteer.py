@@ -323,8 +323,29 @@ def towns_within(area: Box) -> Iterator[Feature]:
     return (towns[i] for i in np.flatnonzero(area.contains(*points.T)))
 
 
+def all_towns_within(area: Box) -> list[Feature]:
+    """However small, the largest first."""
+    where = "kind = ? AND lat BETWEEN ? AND ? AND (lon - ? + 720) % 360 <= ? ORDER BY population DESC"
+    near = features(where, Kind.CITY.value, area.south, area.north, area.west, area.width)  # % drops fractions
+    return _without_quarters([town for town in near if area.contains(town.lat, town.lon)])
+
+
+def _without_quarters(towns: Sequence[Feature]) -> list[Feature]:
+    """GeoNames gives some quarters, such as New South Memphis, the people of their whole city."""
+    cities = {(town.name, town.state): town for town in reversed(towns)}
+
+    def is_quarter(town: Feature) -> bool:
+        city = cities.get((town.name.rpartition(" ")[2], town.state), town)
+        return (
+            city.name != town.name and 1 <= town.population / max(city.population, 1) < 1.1 and _same_place(town, city)
+        )
+
+    return [town for town in towns if not is_quarter(town)]
+
+
 @cache
 def _known_towns() -> tuple[list[Feature], NDArray[np.float64]]:
     """The largest first, with their points."""
     towns = features("kind = ? AND population >= ? ORDER BY population DESC", Kind.CITY.value, KNOWN_TOWN)
+    towns = _without_quarters(towns)
     return towns, np.array([(town.lat, town.lon) for town in towns])
