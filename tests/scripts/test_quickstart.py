@@ -1,6 +1,5 @@
 """scripts/quickstart.sh, with tiny backbones on a part of the sample."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -28,7 +27,7 @@ def quickstart(tiny, tmp_path_factory):
     small = {"split.train_from": "2009-04-01", "split.test_from": None, "split.test_to": "2010-05-31"}
     small |= {"region": OKLAHOMA, "stage2.max_steps": 1, "evaluation.examples": 30, "encoder.min_reports": 10}
     command = ["bash", "scripts/quickstart.sh", *(f"--set={key}={value}" for key, value in (tiny | small).items())]
-    done = subprocess.run(command, cwd=root, env=os.environ | {"OUT": "run"}, capture_output=True, text=True)
+    done = subprocess.run([*command, "--out", "run"], cwd=root, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return root / "run", done.stdout
 
