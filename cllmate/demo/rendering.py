@@ -1,14 +1,11 @@
 """What the tabs share: their HTML, in which every name is escaped and pictures are inline, and their queue."""
 
-import io
-from base64 import b64encode
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 import jinja2
-from PIL import Image
 
 from cllmate.forecasting import pages
 
@@ -18,13 +15,8 @@ QUEUED: dict[str, Any] = {"concurrency_id": "model", "concurrency_limit": 1}
 PRIVATE = QUEUED | {"api_visibility": "private", "show_progress": "hidden", "trigger_mode": "always_last"}
 
 
-def data_url(image: Image.Image) -> str:
-    image.save(png := io.BytesIO(), "png", compress_level=3)
-    return f"data:image/png;base64,{b64encode(png.getvalue()).decode()}"
-
-
 _templates = jinja2.Environment(loader=jinja2.FileSystemLoader(HERE), autoescape=True)
-_templates.globals["bulletin"], _templates.filters["data_url"] = pages.parts, data_url
+_templates.globals["bulletin"], _templates.filters["data_url"] = pages.parts, pages.data_url
 parts: Any = _templates.get_template("parts.html").module  # its macros
 STYLE = pages.STYLE + (HERE / "style.css").read_text(encoding="utf-8")
 SESSION_SCRIPT, PANEL_SCRIPT = ((HERE / name).read_text(encoding="utf-8") for name in ("session.js", "panel.js"))

@@ -1,11 +1,10 @@
 """What was really reported, to set beside the forecasts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from datetime import date
 
 from cllmate.data.cells import ANY
-from cllmate.events.harm import HARMS
 from cllmate.events.record import Event
 from cllmate.geo.geometry import Box
 
@@ -34,12 +33,12 @@ class Reported:
             events = [e for e in events if area.contains(*e.point) or (e.box and e.box.contains(*area.centre))]
         return Counter(event.event for event in events).most_common()
 
-    def notable(self, days: Iterable[date]) -> list[tuple[str, date]]:
-        """For each of the commonest hazards on `days`, the day on which most was reported of it."""
+    def notable(self, hazards: Container[str], days: Iterable[date]) -> list[tuple[str, date]]:
+        """For each of the commonest `hazards` on `days`, the day on which most was reported of it."""
         counts = defaultdict[str, Counter[date]](Counter)
         for day in days:
             for event in self._days.get(day, []):
-                if event.event not in HARMS:
+                if event.event in hazards:
                     counts[event.event][day] += 1
         names = sorted(counts, key=lambda name: -counts[name].total())[:NOTABLE]
         return [(name, counts[name].most_common(1)[0][0]) for name in names]

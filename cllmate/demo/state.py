@@ -15,6 +15,7 @@ from cllmate.demo.sources import WeatherSources
 from cllmate.demo.weather_maps import VARIABLES, Variable
 from cllmate.evaluation.report import REPORT_HTML
 from cllmate.events.readers import read_events
+from cllmate.forecasting.hazards import Hazards
 from cllmate.forecasting.schedule import days_up_to
 from cllmate.io.files import PathLike
 from cllmate.models.forecaster import Forecaster
@@ -63,6 +64,10 @@ class DemoState:
         return file.read_text(encoding="utf-8") if file and file.exists() else None
 
     @cached_property
+    def hazards(self) -> Hazards:
+        return Hazards(self.forecaster.manifest)
+
+    @cached_property
     def layers(self) -> list[str]:
         """What a map can show: any report, each event of the encoder, and the weather."""
         return [*(self.forecaster.encoder.facts.events if self.forecaster.encoder else ()), *WEATHER_LAYERS]
@@ -72,7 +77,7 @@ class DemoState:
         """Hazards and their worst days, in the test period if that has any."""
         days = self.days(self.sources.weather()) if self.sources.own else []
         unseen = [day for day in days if day >= self.recipe.split.test_from]
-        return self.reported.notable(unseen) or self.reported.notable(days)
+        return self.reported.notable(self.hazards, unseen) or self.reported.notable(self.hazards, days)
 
     def days(self, weather: Weather) -> list[date]:
         """Those that can be forecast from, as the weather has the days before them too."""

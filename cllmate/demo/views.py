@@ -25,8 +25,10 @@ from cllmate.forecasting.outlooks import daily_outlooks
 from cllmate.forecasting.places import targets_of
 from cllmate.forecasting.records import Forecast
 from cllmate.forecasting.schedule import Schedule, today
+from cllmate.forecasting.windows import examples_of
 from cllmate.geo.geometry import Point
 from cllmate.io.dates import parse_day
+from cllmate.models.outlook import Outlook
 from cllmate.weather.cube import Cube
 from cllmate.weather.daily import Weather
 from cllmate.weather.days import listed
@@ -112,15 +114,21 @@ class View:
             min(bisect_left(days, day), len(days) - 1) if direction > 0 else max(bisect_right(days, day) - 1, 0)
         ]
 
+    @cached_property
+    def outlook(self) -> Outlook | None:
+        if not (encoder := self.state.forecaster.encoder):
+            return None
+        ((outlook, _),) = daily_outlooks(self.schedule, self.weather, self.state.forecaster.manifest, encoder)
+        return outlook
+
     def require_weather(self) -> None:
-        """Refuse weather that lacks a variable, or from which no place can be forecast."""
-        manifest, encoder = self.state.forecaster.manifest, self.state.forecaster.encoder
-        if encoder:
-            list(daily_outlooks(self.schedule, self.weather, manifest, encoder))
-        elif np.isnan(self._cube(self.schedule.read).values).all():
+        """Refuse weather that lacks a variable, or from which nothing can be forecast."""
+        if self.state.recipe.scope == "region":
+            examples_of([], self.schedule, self.weather, self.state.forecaster.manifest)
+        elif not self.outlook and np.isnan(self._cube(self.schedule.read).values).all():
             raise InputError(
                 f"{self.weather.name} covers {self.weather.grid.extent.label()}. Give weather of the model's region, "
-                f"{manifest.recipe.region.label()}."
+                f"{self.state.recipe.region.label()}."
             )
 
     @property
@@ -147,21 +155,16 @@ class View:
     @cached_property
     def map(self) -> Image.Image:
         """It needs no LLM."""
-        forecaster, recipe = self.state.forecaster, self.state.recipe
-        layer, width = self.choices.layer, self.choices.width
+        recipe, layer, width = self.state.recipe, self.choices.layer, self.choices.width
         events = self.state.reported.on(self.valid_day, ANY if layer in WEATHER_LAYERS else layer)
         reported = [event.point for event in events] if events is not None and self.choices.reports else None
-        chosen = self._chosen_point
-        if forecaster.encoder and layer not in WEATHER_LAYERS:
-            ((outlook, _),) = daily_outlooks(self.schedule, self.weather, forecaster.manifest, forecaster.encoder)
-            chance, cell = outlook.chance[0, outlook.events.index(layer)], chosen and outlook.lattice.cell_of(*chosen)
-            return chance_map(
-                chance, outlook.lattice, layer, least=outlook.least, reported=reported, marked=cell, width=width
-            )
-        cube, frame = self._cube([self.typed_day]), frame_of(recipe.lattice, width)
-        lattice = recipe.lattice
-        cell = chosen and lattice.centre(lattice.cell_of(*chosen)).window(lattice.spacing)
-        area = cell if forecaster.encoder else chosen and area_of(chosen, recipe)
+        lattice, chosen = recipe.lattice, self._chosen_point
+        cell = lattice.cell_of(*chosen) if chosen and recipe.has_encoder else None
+        if layer not in WEATHER_LAYERS and (outlook := self.outlook):
+            chance = outlook.chance[0, outlook.events.index(layer)]
+            return chance_map(chance, lattice, layer, least=outlook.least, reported=reported, marked=cell, width=width)
+        area = lattice.centre(cell).window(lattice.spacing) if cell else chosen and area_of(chosen, recipe)
+        cube, frame = self._cube([self.typed_day]), frame_of(lattice, width)
         return weather_map(WEATHER_LAYERS[layer], cube[self.typed_day], cube.grid, frame, reported, area)
 
     @cached_property

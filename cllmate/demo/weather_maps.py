@@ -10,7 +10,8 @@ from matplotlib.colors import to_hex
 from PIL import Image
 
 from cllmate.data.prompts import RAIN, WARMTH, WIND
-from cllmate.forecasting.canvas import Canvas, Frame, Mark, with_legend
+from cllmate.forecasting.canvas import DENSITY, Canvas, Frame, Mark, with_legend
+from cllmate.forecasting.chance_maps import Scale, label_towns
 from cllmate.geo.geometry import Box, Point
 from cllmate.geo.lattice import Lattice
 from cllmate.weather.fields import ZERO_CELSIUS, Channel, Fields, channels
@@ -55,6 +56,7 @@ def weather_map(
     if area:
         keys.append(("outline", "chosen area"))
         canvas.outline(area)
+    label_towns(canvas, values, lattice, Scale([], []), frame.size[0] // DENSITY // 50)
     labels = [f"<{steps[0]:g}", *(f"{step:g}" for step in steps)]
     title = f"{variable.name.capitalize()} in {variable.unit.replace('°', 'degrees ')}, from"
     return with_legend(canvas.image, title, list(zip(colours, labels, strict=True)), keys)

@@ -66,6 +66,7 @@ def test_it_opens_on_a_map_with_the_reports_and_a_click_gives_the_card(url, visi
     assert days[day] == max(days.values())
     expect(visitor.map).to_contain_text(f"Weather of {day} from weather.nc")
     expect(visitor.page.locator("#reported")).to_contain_text(f"{hazard} ({days[day]})")
+    expect(visitor.answer).to_contain_text(re.compile(f"Raised somewhere in the region[^.]*{hazard}[^.]*Click"))
 
     with_reports, source = np.asarray(visitor.picture()), visitor.image.get_attribute("src")
     visitor.page.get_by_label("Show reports").uncheck()

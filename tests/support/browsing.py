@@ -50,7 +50,9 @@ class Visitor:
         self.page.locator("input[type=file]").set_input_files(files)
 
     def picture(self):
-        return Image.open(io.BytesIO(base64.b64decode(self.image.get_attribute("src").partition(",")[2])))
+        return Image.open(io.BytesIO(base64.b64decode(self.image.get_attribute("src").partition(",")[2]))).convert(
+            "RGB"
+        )
 
     def reading(self):
         self.page.get_by_role("button", name="What the language model reads").click()
