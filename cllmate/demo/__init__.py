@@ -9,7 +9,9 @@ from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 from cllmate.errors import InputError, needing_extra
+from cllmate.io.dataframes import TableSource
 from cllmate.io.files import PathLike
+from cllmate.weather.readers.memory import WeatherSource
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MAX_UPLOAD_MB = 200
@@ -19,8 +21,8 @@ POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
 
 def serve(
     model: PathLike | None = None,
-    weather: PathLike | None = None,
-    events: PathLike | None = None,
+    weather: WeatherSource | None = None,
+    events: TableSource | None = None,
     *,
     host: str = "127.0.0.1",
     port: int | None = None,

@@ -26,7 +26,7 @@ def keep(state: DemoState, choices: Choices) -> Outcome:
 
 def arrive(state: DemoState, choices: Choices, query: Mapping[str, str]) -> Outcome:
     """At what the address says, or else at today, or else at a day on which much was reported."""
-    is_current = state.sources.own and today() in state.sources.weather().days
+    is_current = state.sources.own is not None and today() in state.sources.weather().days
     if state.notable and not is_current and "date" not in query:
         choices, _ = go_to(state, choices, 0)
     leads = map(str, range(state.recipe.examples.leads))

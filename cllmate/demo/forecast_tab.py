@@ -132,7 +132,7 @@ class ForecastTab:
         shown |= {control: new for control, old, new in zip(self.controls, given, choices, strict=True) if new != old}
         return shown | {
             self.message: parts.messages(list(filter(None, said)), actions.address(choices)),
-            self.forget: gr.Button(visible=bool(choices.uploaded and self.state.sources.own)),
+            self.forget: gr.Button(visible=bool(choices.uploaded) and self.state.sources.own is not None),
         }
 
     def show_card(self, values: Values, reveal: bool) -> Values:

@@ -17,11 +17,13 @@ from cllmate.evaluation.report import REPORT_HTML
 from cllmate.events.readers import read_events
 from cllmate.forecasting.hazards import Hazards
 from cllmate.forecasting.schedule import days_up_to
-from cllmate.io.files import PathLike
+from cllmate.io.dataframes import TableSource
+from cllmate.io.files import PathLike, is_given
 from cllmate.models.forecaster import Forecaster
 from cllmate.models.manifest import MANIFEST
 from cllmate.recipes.schema import ResolvedRecipe
 from cllmate.weather.daily import Weather
+from cllmate.weather.readers.memory import WeatherSource
 
 SEARCHED = (".", MODEL, f"*/{MODEL}", f"runs/*/{MODEL}")  # for a model, where none is named
 WEATHER_LAYERS: dict[str, Variable] = {f"weather: {variable.name}": variable for variable in reversed(VARIABLES)}
@@ -35,7 +37,7 @@ class DemoState:
     report_file: Path | None
 
     @classmethod
-    def open(cls, model: PathLike | None, weather: PathLike | None, events: PathLike | None) -> Self | None:
+    def open(cls, model: PathLike | None, weather: WeatherSource | None, events: TableSource | None) -> Self | None:
         """None if no model is named and none is found."""
         found = (file.parent for folder in SEARCHED for file in Path().glob(f"{folder}/{MANIFEST}"))
         if not (model := model or max(found, key=lambda folder: folder.stat().st_mtime, default=None)):
@@ -43,13 +45,14 @@ class DemoState:
         forecaster = Forecaster.load(model)
         recipe, folder = forecaster.manifest.recipe, forecaster.folder
         folder = folder if folder.name == MODEL else folder.resolve()  # as "." and a link have no parent to tell
-        if (noted := folder.parent / WORK / INPUTS).exists():
-            inputs = {name: path for name, path in json.loads(noted.read_bytes()).items() if Path(path).exists()}
-            weather, events = weather or inputs.get("weather"), events or inputs.get("events")
+        paths = json.loads(noted.read_bytes()) if (noted := folder.parent / WORK / INPUTS).exists() else {}
+        inputs = {name: path for name, path in paths.items() if Path(path).exists()}
+        weather = weather if is_given(weather) else inputs.get("weather")
+        events = events if is_given(events) else inputs.get("events")
         sources = WeatherSources(weather, recipe.examples.extra)
         atexit.register(sources.close)  # for a server that is never stopped
-        reports = read_events(events, recipe.region, recipe.examples.consequences) if events else []
-        if weather:
+        reports = [] if events is None else read_events(events, recipe.region, recipe.examples.consequences)
+        if weather is not None:
             reports = on_weather_days(reports, sources.weather())
         report_file = folder.parent / REPORT_HTML if folder.name == MODEL else None
         return cls(forecaster, sources, Reported(reports, recipe.region), report_file)
@@ -75,7 +78,7 @@ class DemoState:
     @cached_property
     def notable(self) -> list[tuple[str, date]]:
         """Hazards and their worst days, in the test period if that has any."""
-        days = self.days(self.sources.weather()) if self.sources.own else []
+        days = self.days(self.sources.weather()) if self.sources.own is not None else []
         unseen = [day for day in days if day >= self.recipe.split.test_from]
         return self.reported.notable(self.hazards, unseen) or self.reported.notable(self.hazards, days)
 

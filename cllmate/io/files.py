@@ -31,6 +31,11 @@ def one_or_several(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not is_one else [given]
 
 
+def paths_among(inputs: Iterable[object]) -> list[PathLike]:
+    """Those that were given, and not in memory."""
+    return [given for given in inputs if isinstance(given, str | os.PathLike)]
+
+
 def is_given(argument: object) -> bool:
     """For one that may be a DataFrame, which is neither true nor false."""
     return bool(argument) if isinstance(argument, str) else argument is not None

@@ -5,7 +5,6 @@ A hidden ledger in each folder lists the kind, the name and the digest of what w
 
 import json
 import logging
-import os
 import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -14,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cllmate.errors import InputError
-from cllmate.io.files import digest, exclusive, replacing_folder, require_empty
+from cllmate.io.files import digest, exclusive, paths_among, replacing_folder, require_empty
 from llava_raster.atomic import replacing_file
 
 log = logging.getLogger(__name__)
@@ -54,8 +53,7 @@ def _require_ours(file: Path, kind: str, written: dict[str, str], inputs: Inputs
         return
     if not file.is_file():
         raise InputError(f"{file} is not an ordinary file, and one has to go there. Choose another --out.")
-    paths = (Path(given) for given in inputs if isinstance(given, str | os.PathLike))
-    if any(path.exists() and file.samefile(path) for path in paths):
+    if any(Path(given).exists() and file.samefile(given) for given in paths_among(inputs)):
         problem = "is also an input, and would be overwritten"
     elif not file.stat().st_size or written.get(digest(file)) == kind:
         return
