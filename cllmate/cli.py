@@ -305,9 +305,11 @@ def export(**arguments: Any) -> None:
 
 @main.command()
 @click.argument("model", required=False)
-@click.option("--events", metavar="PATH", required=True, help="Events of the training and the test period.")
+@click.option("--events", metavar="PATH", required=True, help="Those to score, and for baselines those of training.")
 @click.option("--weather", metavar="PATH", required=True, help="Weather of the same days.")
 @click.option("--out", metavar="DIR", required=True, help="Where the report goes.")
+@click.option("--from", "start", metavar="DAY", help="The first day to score, if later than the model's own test.")
+@click.option("--to", "end", metavar="DAY", help="The last day to score.")
 @click.option("--predictions", metavar="PATH", multiple=True, help="Another system's predictions, or a run's folder.")
 @click.option("--vlm", metavar="NAME", help="Also ask this vision-language model, untuned.")
 @click.option("--period", type=click.Choice(["test", "validation"]), default="test", help="Tune on validation.")

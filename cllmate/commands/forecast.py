@@ -41,8 +41,8 @@ def forecast(
             return forecast(model, opened, date, place, start=start, end=end)
     places, schedule = targets_of(place, manifest), Schedule.of(weather, manifest.recipe.examples, date, start, end)
     if not manifest.recipe.has_encoder:
-        return window_bulletin(examples_of(places, schedule, weather, manifest), schedule, weather, _loaded(model))
-    llm = None if schedule.is_hindcast else _loaded(model)
+        return window_bulletin(examples_of(places, schedule, weather, manifest), schedule, weather, loaded(model))
+    llm = None if schedule.is_hindcast else loaded(model)
     return cell_bulletin(places, schedule, weather, manifest, encoder_of(llm or model), llm)
 
 
@@ -60,7 +60,7 @@ def encoder_of(model: PathLike | Forecaster) -> Encoder:
     return Encoder.load(folder)
 
 
-def _loaded(model: PathLike | Forecaster) -> Forecaster:
+def loaded(model: PathLike | Forecaster) -> Forecaster:
     from cllmate.models.forecaster import Forecaster
 
     return model if isinstance(model, Forecaster) else Forecaster.load(model)

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from cllmate.data.dataset import Dataset, load_dataset
 from cllmate.data.sample import with_test_period, write_sample
+from cllmate.data.trained import Trained
 from cllmate.errors import InputError
 from cllmate.io.dataframes import TableSource
 from cllmate.io.files import PathLike, is_given
 from cllmate.recipes import Overrides
 from cllmate.recipes.schema import Recipe
 from cllmate.training.init import recipe_of
-from cllmate.weather.climate import Climate
 from cllmate.weather.daily import Weather, open_weather
 from cllmate.weather.readers.memory import WeatherSource
 
@@ -60,7 +60,7 @@ class Sources(NamedTuple):
             yield folder / EXTRACTED if events is None else events, weather, daily
 
     @contextmanager
-    def dataset(self, recipe: Recipe, climate: Climate | None = None) -> Iterator[Dataset]:
+    def dataset(self, recipe: Recipe, trained: Trained | None = None) -> Iterator[Dataset]:
         """The dataset of a run, with nothing written."""
         with TemporaryDirectory() as scratch, self.open(recipe, Path(scratch)) as (events, _, weather):
-            yield load_dataset(recipe, events, weather, climate)
+            yield load_dataset(recipe, events, weather, trained)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cache, cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,14 @@ FOLDS = 8
 Positions = Mapping[date, NDArray[np.intp]]  # in a day's flattened (events, rows, columns)
 
 
+class LearnedCells(NamedTuple):
+    """Those parts of `CellReports` that come from training, as a saved model has them."""
+
+    events: tuple[str, ...]
+    kept: NDArray[np.bool_]
+    usual: Usual
+
+
 @dataclass(frozen=True)
 class CellReports:
     lattice: Lattice
@@ -33,16 +41,24 @@ class CellReports:
     reach: int  # cells from a training report, up to which the catalogue was kept
     reported: Positions = field(repr=False)
     doubtful: Positions = field(repr=False)  # where an event that is known only to a large area may have been
+    learned: LearnedCells | None = field(default=None, repr=False)  # which then stand, whatever the training days hold
 
     @classmethod
-    def of(cls, events: Iterable[Event], days: dict[Period, list[date]], recipe: ResolvedRecipe) -> Self:
+    def of(
+        cls,
+        events: Iterable[Event],
+        days: dict[Period, list[date]],
+        recipe: ResolvedRecipe,
+        learned: LearnedCells | None = None,
+    ) -> Self:
         lattice, located, vague = recipe.lattice, list[Event](), list[Event]()
         for event in events:
             (located if is_located(event, recipe) else vague).append(event)
         cell_of, covered, training = cache(lattice.cell_of), cache(lattice.covered), set(days["train"])
         spots = {(e.event, e.date, cell_of(e.lat, e.lon)) for e in located if e.date in training}
         counts = Counter(sorted(name for name, _, _ in spots if name != ANY)).most_common(MAX_NAMES)
-        names = [ANY, *(name for name, count in counts if count >= recipe.encoder.min_reports)]
+        common = (name for name, count in counts if count >= recipe.encoder.min_reports)
+        names = learned.events if learned else (ANY, *common)
         index = {name: i for i, name in enumerate(names)}
 
         def positions(own: Iterable[Event]) -> Positions:
@@ -55,12 +71,13 @@ class CellReports:
 
         return cls(
             lattice,
-            tuple(names),
+            names,
             days,
             len({spot[1:] for spot in spots}),
             recipe.examples.reach,
             positions(located),
             positions(vague),
+            learned,
         )
 
     @property
@@ -70,6 +87,8 @@ class CellReports:
     @cached_property
     def kept(self) -> NDArray[np.bool_]:
         """(rows, columns): where the catalogue was kept, so that no report means no event."""
+        if self.learned:
+            return self.learned.kept
         from scipy.ndimage import maximum_filter  # slow to import, and a forecast does not need it
 
         seen = np.zeros(np.prod(self.shape), bool)
@@ -87,7 +106,7 @@ class CellReports:
 
     @cached_property
     def usual(self) -> Usual:
-        return self._usual_of(self.days["train"])
+        return self.learned.usual if self.learned else self._usual_of(self.days["train"])
 
     def usual_apart(self, days: Sequence[date]) -> NDArray[np.float32]:
         """`usual` on training `days`, each without its own fold's reports, which a learner would trust too much."""

@@ -27,13 +27,13 @@ from cllmate.data.examples import (
 )
 from cllmate.data.rasters import RasterProcessor
 from cllmate.data.splits import PERIODS, Period, catalogued, period_of, resolve
+from cllmate.data.trained import ENOUGH, Trained
 from cllmate.errors import InputError
 from cllmate.events.graph import CausalGraph
 from cllmate.events.readers import read_events
 from cllmate.events.record import Event
 from cllmate.io.dataframes import TableSource
 from cllmate.recipes.schema import Recipe, ResolvedRecipe
-from cllmate.weather.climate import Climate
 from cllmate.weather.conventions import COMPONENTS, VARIABLES
 from cllmate.weather.cube import Cube
 from cllmate.weather.daily import Weather
@@ -59,10 +59,15 @@ class Dataset:
     graph_events: list[Event]  # those whose links stage 1 learns
     processor: RasterProcessor
     left_out: dict[str, int]  # what and why -> how many
+    trained: Trained | None = None  # the model that it is for, whose training examples it may lack altogether
 
     @cached_property
     def graph(self) -> CausalGraph:
         return CausalGraph.from_events(self.graph_events)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{len(own):,} {period}" for period, own in self.examples.items())
+        return f"<Dataset of {counts} examples, tested from {self.recipe.split.test_from}>"
 
     @property
     def simulated(self) -> bool:
@@ -73,15 +78,16 @@ class Dataset:
 
 
 def load_dataset(
-    settings: Recipe, file: TableSource, weather: Weather, climate: Climate | None = None, scratch: Path | None = None
+    settings: Recipe, file: TableSource, weather: Weather, trained: Trained | None = None, scratch: Path | None = None
 ) -> Dataset:
-    """Build the examples of an event `file`, on the grid of a model's `climate` if one is given.
+    """Build the examples of an event `file`.
 
+    To score a `trained` model they are on its grid, and only its own training days train, if the file holds them.
     Other ranks map the weather from a file in `scratch`. Without one, they are sent it.
     """
     region, days = settings.region or weather.grid.extent, set(weather.days)
-    if climate:
-        weather = climate.matched(weather)
+    if trained:
+        weather = trained.climate.matched(weather)
     elif not weather.has_wind_direction and set(COMPONENTS) & set(settings.examples.extra):
         log.info("The wind is a speed alone, so the model does without its direction")
         settings = settings.updated({"examples.extra": [n for n in settings.examples.extra if n not in COMPONENTS]})
@@ -98,16 +104,21 @@ def load_dataset(
     split = resolve(settings.split, [event.date for event in usable])
     reach = settings.examples.history + settings.examples.leads - 2  # days that an example's weather goes back
     split = split.model_copy(update={"gap_days": max(split.gap_days, reach)})
+    split = trained.fitted(split, min(event.date for event in usable)) if trained else split
+    unseen = min(split.test_from, trained.split.test_from) if trained else split.test_from  # by training
     recipe = ResolvedRecipe.model_validate(dict(settings, region=region, split=split))
     if recipe.has_encoder and recipe.lattice.rows * recipe.lattice.columns > MAX_CELLS:
         raise InputError(f"The region has over {MAX_CELLS:,} cells. Set a smaller region, or a wider examples.lattice.")
 
     # An event that its source dates in the test period stays out of training, though its weather's day is earlier.
-    early = {moved.id for own, moved in zip(as_dated, events, strict=True) if moved.date < split.test_from <= own.date}
+    early = {moved.id for own, moved in zip(as_dated, events, strict=True) if moved.date < unseen <= own.date}
     events, inside, usable = ([e for e in own if e.id not in early] for own in (events, inside, usable))
 
-    periods, all_days = {day: period_of(day, split) for day in days}, {event.date for event in events}
-    named = _named(usable, recipe.examples.names)
+    periods = {day: None if unseen <= day < split.test_from else period_of(day, split) for day in days}
+    named, all_days = _named(usable, recipe.examples.names, trained), {event.date for event in events}
+    training = (event for event in named if periods[event.date] == "train" and is_located(event, recipe))
+    learns = not trained or trained.share_in(reported(list(training), recipe)) >= ENOUGH
+    periods = periods if learns else {day: period if period == "test" else None for day, period in periods.items()}
     left_out = Counter(
         {
             "events outside the region": len(events) - len(inside),
@@ -122,7 +133,7 @@ def load_dataset(
     names, spots, own_days = {}, {}, {}
     for period in PERIODS:
         # An event on the first test day must not even rule a quiet day before it in or out.
-        end = date.max if period == "test" else split.test_from
+        end = date.max if period == "test" else unseen
         own_days[period] = catalogued((d for d in days if periods[d] == period), (d for d in all_days if d < end))
         names[period] = reported([event for event in own_events[period] if is_located(event, recipe)], recipe)
         spots[period] = _sample(list(names[period]), period, recipe)
@@ -140,26 +151,29 @@ def load_dataset(
         examples[period] = [replace(e, events=names[period].get(e.spot, ())) for e in candidates if e.coverage]
         left_out["examples with no weather in their area"] += len(candidates) - len(examples[period])
 
-    _require_enough(examples["train"], recipe, +left_out)
+    if learns:
+        _require_enough(examples["train"], recipe, +left_out)
+    histories, learned = (example.history for example in examples["train"]), trained.cells if trained else None
     in_order = {period: sorted(own) for period, own in own_days.items()}
     dataset = Dataset(
         recipe=recipe,
         weather=weather,
         cube=cube,
         examples=examples,
-        cells=CellReports.of(named, in_order, recipe) if recipe.has_encoder else None,
+        cells=CellReports.of(named, in_order, recipe, learned) if recipe.has_encoder else None,
         training_spots=names["train"],
         training_events=own_events["train"],
         graph_events=[event for event in named if split.graph == "all" or periods[event.date] == "train"],
-        processor=RasterProcessor.fit(recipe.raster, (example.history for example in examples["train"])),
+        processor=trained.processor if trained else RasterProcessor.fit(recipe.raster, histories),
         left_out=dict(+left_out),
+        trained=trained,
     )
     _announce(dataset)
     return dataset
 
 
-def _named(events: list[Event], names: Sequence[str]) -> list[Event]:
-    known = {event.event for event in events}
+def _named(events: list[Event], names: Sequence[str], trained: Trained | None) -> list[Event]:
+    known = {event.event for event in events}.union(names if trained else ())  # which a later period need not have
     for name in sorted(set(names) - known):
         similar = difflib.get_close_matches(name, known) or sorted(known)[:3]
         raise InputError(f"examples.names has {name!r}, which no event is called. There are {', '.join(similar)}.")
@@ -195,6 +209,8 @@ def _announce(dataset: Dataset) -> None:
         count = len(dataset.with_events(period))
         quiet = f", {len(examples) - count} quiet" * dataset.recipe.has_verdict
         log.info("%s: %d examples with events%s", period, count, quiet)
+    if not dataset.training_spots:
+        return
     if cells := dataset.cells:
         log.info(
             "Outlook: %d cells, %d training days, %d names",

@@ -11,6 +11,7 @@ MODEL, LLM, ENCODER, SHUFFLED = "model", "LLM alone", "encoder alone", "model, w
 BOOSTED, USUAL, UNTUNED = "boosted trees", "usual chance", "untuned VLM"
 
 Scores = dict[str, dict[str, Estimate]]  # forecaster -> metric -> score
+Part = str | list[list[str]]  # a paragraph, or a table below its header
 
 
 class Metric(NamedTuple):
@@ -49,6 +50,7 @@ TEXT = {
 }
 PRINTED_TEXT = {f"printed_{name}": metric for name, metric in TEXT.items()}
 SKILL = {"skill_any": Metric("Brier skill, any report", 3), "skill_pooled": Metric("Brier skill, pooled", 3)}
+KIND_SKILL = {"skill_hazards": Metric("Brier skill, hazards", 3), "skill_harms": Metric("Brier skill, consequences", 3)}
 RANKING = {
     "roc_auc": Metric("ROC-AUC, any report", 3),
     "average_precision_any": Metric("Average precision, any report", 3),
@@ -57,7 +59,7 @@ RANKING = {
 LEVELS = {"raised": "Raised risk", "likely": "Likely"}
 RATES = {"hit_rate": "hit rate", "false_alarm_rate": "false-alarm rate", "false_alarm_ratio": "false-alarm ratio"}
 WARNINGS = {f"{level}_{rate}": Metric(f"{LEVELS[level]}: {RATES[rate]}") for level in LEVELS for rate in RATES}
-METRICS = SKILL | RANKING | WARNINGS | EVENT_SET | PROBABILITY | CATEGORY | TEXT | PRINTED_TEXT
+METRICS = SKILL | KIND_SKILL | RANKING | WARNINGS | EVENT_SET | PROBABILITY | CATEGORY | TEXT | PRINTED_TEXT
 HEADLINE = {name: METRICS[name] for name in ("f1", "roc_auc", "phenomena_coarse", "phenomena_fine")}
 NAMING = {name: metric for name, metric in HEADLINE.items() if name != "roc_auc"}
 
@@ -88,3 +90,7 @@ def markdown(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths, strict=True))} |" for row in cells)
+
+
+def as_markdown(parts: Sequence[Part]) -> str:
+    return "\n\n".join(escaped(part) if isinstance(part, str) else markdown(part) for part in parts)

@@ -19,6 +19,7 @@ from cllmate.errors import InputError
 from cllmate.evaluation.bootstrap import Bootstrap, differences, estimates
 from cllmate.evaluation.categories import Categories
 from cllmate.evaluation.columns import BOOSTED, ENCODER, LLM, MODEL, SHUFFLED, UNTUNED, USUAL
+from cllmate.evaluation.fairness import fairness_notes, require_unseen
 from cllmate.evaluation.outlook_file import OutlookFile
 from cllmate.evaluation.outlook_scorer import ScoredOutlooks
 from cllmate.evaluation.outlooks import Outlooks
@@ -74,12 +75,20 @@ class Evaluator:
         self.dataset, self.period, self.examples = dataset, period, dataset.examples[period]
         recipe, cells, self.files = dataset.recipe, dataset.cells, files or {}
         if not any(example.events and not example.lead for example in self.examples):
-            raise InputError(
-                f"No event with weather falls in the {period} period (test_from is {recipe.split.test_from}). "
-                "Change the keys of [split], or use `cllmate train`, which scores nothing."
-            )
+            fix = "Change the keys of [split], or use `cllmate train`, which scores nothing."
+            if dataset.trained:
+                later = f"The model can be tested from {dataset.trained.split.test_from} on, after its training days."
+                fix = later if period == "test" else "Give the files that the model learned from."
+            span = f"test_from is {recipe.split.test_from}, and test_to {recipe.split.test_to or 'is not set'}"
+            raise InputError(f"No event with weather falls in the {period} period ({span}). {fix}")
         if taken := RESERVED.intersection(self.files):
             raise InputError(f"Predictions cannot go by {taken.pop()!r}, which the report uses. Rename the file.")
+        runs = {
+            name: Manifest.read(path / MODEL) for name, path in self.files.items() if (path / MODEL / MANIFEST).exists()
+        }
+        for name, run in runs.items() if period == "test" else ():
+            require_unseen(run, recipe.split.test_from, str(self.files[name]))
+        self.notes = fairness_notes(dataset, {name: run.recipe.split.test_from for name, run in runs.items()})
         self.categories = Categories(recipe.evaluation.categories)
         self.given: dict[str, Predictions] = {}
         self.outlooks: dict[str, OutlookPredictor] = {}
@@ -87,7 +96,8 @@ class Evaluator:
             if not is_outlook(path):
                 spacing = cells.lattice.spacing if cells else None
                 self.given[name] = read_predictions(path, self.examples, recipe.scope == "region", spacing)
-                self.outlooks |= {name: encoder} if (encoder := _encoder_of(path, recipe)) else {}
+                if name in runs and (encoder := _encoder_of(path, runs[name].recipe, recipe)):
+                    self.outlooks[name] = encoder
             elif cells:
                 self.outlooks[name] = OutlookFile(path, cells, cells.days[period])
             else:
@@ -106,10 +116,11 @@ class Evaluator:
         if forecaster:
             by_name[SHUFFLED] = self._on_reports(forecaster, shuffled=True)
         log.info("Fitting the baselines and scoring")
-        by_name |= {BOOSTED: listed[BOOSTED]} if outlooks else {}
-        by_name |= _shared("lists", lambda: {name: fit(dataset).predict(examples) for name, fit in BASELINES.items()})
+        by_name |= {name: listed[name] for name in (BOOSTED, USUAL) if name in listed}
+        baselines = BASELINES if dataset.training_spots else {}
+        by_name |= _shared("lists", lambda: {name: fit(dataset).predict(examples) for name, fit in baselines.items()})
 
-        report = self._score(by_name, outlooks, forecaster.manifest.calibration.threshold if forecaster else None)
+        report = self._score(by_name, outlooks, forecaster.manifest if forecaster else None)
         texts = prediction_lines(by_name[MODEL], examples) if forecaster else {}
         texts[REPORT_HTML] = render(report, dataset, by_name[report.subject])
         texts[REPORT_JSON] = report.model_dump_json(indent=1)
@@ -133,12 +144,16 @@ class Evaluator:
         self, cells: CellReports, forecaster: Forecaster | None
     ) -> tuple[ScoredOutlooks, dict[str, Predictions]]:
         """Their scores, and the events that each names in the examples' cells, given a report there."""
-        outlooks = Outlooks(self.dataset, cells, self.period)
-        own = {MODEL: forecaster.encoder} if forecaster and forecaster.encoder else {}
+        encoder = forecaster.encoder if forecaster else None
+        outlooks = Outlooks(self.dataset, cells, self.period, encoder.fields if encoder else None)
+        own = {MODEL: encoder} if encoder else {}
         tallied = {name: outlooks.tallied(predictor) for name, predictor in (own | self.outlooks).items()}
         tallied |= _shared("outlooks", outlooks.baselines)
-        training, validation = (self.dataset.with_events(period) for period in ("train", "validation"))
-        calibration = Calibration.fit([Reply(None, [])] * len(validation), validation, training)
+        if forecaster:
+            calibration = forecaster.manifest.calibration
+        else:
+            training, validation = (self.dataset.with_events(period) for period in ("train", "validation"))
+            calibration = Calibration.fit([Reply(None, [])] * len(validation), validation, training)
 
         def listed(probabilities: dict[str, float] | None) -> Prediction | None:
             if not probabilities:
@@ -148,7 +163,7 @@ class Evaluator:
 
         return outlooks.scored(tallied), {
             name: [listed(tallied[name].probabilities.get(i)) for i in range(len(self.examples))]
-            for name in (*self.outlooks, BOOSTED)
+            for name in (*self.outlooks, BOOSTED if BOOSTED in tallied else USUAL)
         }
 
     def _on_reports(self, predictor: Predictor, shuffled: bool = False) -> Predictions:
@@ -158,7 +173,7 @@ class Evaluator:
         return [next(said) if example.events else None for example in self.examples]
 
     def _score(
-        self, by_name: Mapping[str, Predictions], outlooks: ScoredOutlooks | None, threshold: float | None
+        self, by_name: Mapping[str, Predictions], outlooks: ScoredOutlooks | None, model: Manifest | None
     ) -> Report:
         recipe, bootstrap = self.dataset.recipe, Bootstrap([example.spot.day for example in self.examples])
         leads = list(takewhile(lambda a: a.truths, (Scorer(self.examples, lead, bootstrap) for lead in count())))
@@ -175,7 +190,7 @@ class Evaluator:
         of_llms = {name: own for name, own in draws.items() if name.endswith(LLM)}
         return Report(
             period=self.period,
-            simulated=self.dataset.simulated,
+            simulated=model.simulated if model else self.dataset.simulated,
             examples=len(today.truths),
             quiet=len(today.examples) - len(today.truths),
             outlook=outlooks.report if outlooks else None,
@@ -185,7 +200,8 @@ class Evaluator:
             by_lead=list(map(estimates, by_lead)),
             by_event={name: today.by_event(predictions) for name, predictions in by_name.items()},
             reliability={name: today.reliability(predictions) for name, predictions in by_name.items()},
-            threshold=threshold if recipe.has_verdict else None,
+            threshold=model.calibration.threshold if model and recipe.has_verdict else None,
+            notes=tuple(self.notes),
             missing=text.missing,
             left_out=self._left_out(today),
             recipe=recipe,
@@ -207,13 +223,10 @@ class Evaluator:
         return left_out
 
 
-def _encoder_of(run: Path, recipe: ResolvedRecipe) -> OutlookPredictor | None:
+def _encoder_of(run: Path, theirs: ResolvedRecipe, recipe: ResolvedRecipe) -> OutlookPredictor | None:
     """That of a run's folder, if it reads the same weather and forecasts the same cells and leads."""
-    if not recipe.has_encoder or not (run / MODEL / MANIFEST).exists():
-        return None
-    theirs = Manifest.read(run / MODEL).recipe
     alike = theirs.lattice == recipe.lattice and theirs.examples.extra == recipe.examples.extra
-    if not (theirs.has_encoder and alike and theirs.examples.leads >= recipe.examples.leads):
+    if not (recipe.has_encoder and theirs.has_encoder and alike and theirs.examples.leads >= recipe.examples.leads):
         return None
     from cllmate.models.encoder import Encoder  # which loads torch
 

@@ -1,20 +1,25 @@
 """The scores of outlooks on every cell and day of a period, and what they say of whether to trust one."""
 
+import pandas as pd
+
 from cllmate.data.cells import ANY
 from cllmate.evaluation.bootstrap import MIN_WEEKS, Estimate
 from cllmate.evaluation.columns import (
     BOOSTED,
+    KIND_SKILL,
     METRICS,
     MODEL,
     RANKING,
     SKILL,
     USUAL,
     Bin,
+    Metric,
+    Part,
     Scores,
-    escaped,
+    as_markdown,
     grid,
-    markdown,
 )
+from cllmate.io.inline import inline_html
 from llava_raster.settings import Settings
 
 MIN_REPORTS = 10  # below which skill may come only from saying less than the usual chance
@@ -54,6 +59,29 @@ class OutlookReport(Settings):
     differences_by_event: Scores  # forecaster -> "any" or name -> the subject's skill less its own
     reliability: dict[str, dict[str, list[Bin]]]  # forecaster -> "any" or "names" -> bins
     lacking: dict[str, int]  # forecaster -> chances that it did not give, which are scored as the usual chance
+    unreported: tuple[str, ...] = ()  # names that are usual in such a period, and that it lacks
+
+    def __repr__(self) -> str:
+        return self.table()
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return inline_html(*self.summary())
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row for each forecaster and event, at lead 0."""
+        rows = [
+            {"forecaster": name, "event": event} | own.model_dump()
+            for name, events in self.by_event.items()
+            for event, own in events.items()
+        ]
+        return pd.json_normalize(rows, sep="_").rename(columns={"skill_value": "skill"})
+
+    @property
+    def skills(self) -> dict[str, Metric]:
+        """Hazards and consequences are also pooled apart, where there are both."""
+        return SKILL | (KIND_SKILL if self.scores[USUAL].keys() >= KIND_SKILL.keys() else {})
 
     @property
     def subject(self) -> str:
@@ -92,20 +120,28 @@ class OutlookReport(Settings):
         return text + f" Against the boosted trees, its skill is {', and '.join(against)}." * bool(against)
 
     def table(self) -> str:
-        rows = grid(self.scores, SKILL | {"roc_auc": RANKING["roc_auc"]})
-        parts = [self.headline, markdown(rows)]
+        return as_markdown(self.summary())
+
+    def summary(self) -> list[Part]:
+        parts: list[Part] = [self.headline, grid(self.scores, self.skills | {"roc_auc": RANKING["roc_auc"]})]
         if lead := self.differences.get(BOOSTED, {}).get("skill_pooled"):
             shown = METRICS["skill_pooled"].show(lead, "+")
-            parts.append(f"Pooled skill of {escaped(self.subject)} less that of the boosted trees: {shown}")
-        return "\n\n".join([*parts, *map(escaped, self.notes)])
+            parts.append(f"Pooled skill of {self.subject} less that of the boosted trees: {shown}")
+        return [*parts, *self.notes]
 
     @property
     def notes(self) -> list[str]:
         total = sum(own.cases for own in self.by_event[USUAL].values())
-        return [
+        notes = [
             f"{name} lacks {count:,} of the {total:,} chances, which are scored as the usual chance."
             for name, count in self.lacking.items()
         ]
+        if self.unreported:
+            notes.append(
+                f"The period has no report of {', '.join(self.unreported)}, though many are usual. If its events call "
+                "these otherwise or leave them out, their scores and the pooled ones mean little."
+            )
+        return notes
 
 
 def titled(name: str) -> str:

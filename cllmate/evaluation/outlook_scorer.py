@@ -13,11 +13,13 @@ from cllmate.data.splits import week_of
 from cllmate.evaluation.bootstrap import Bootstrap, Draws, Estimate, differences, estimates, ratio
 from cllmate.evaluation.columns import LEVELS, RATES, USUAL, Bin
 from cllmate.evaluation.outlook_report import EventScores, OutlookReport, Warnings
+from cllmate.events.harm import HARMS
 from cllmate.models.outlook import LIKELY, Maps, Outlook
 
 PER_DECADE, DECADES = 200, 8  # steps of chance by which cell-days are ranked; less than the lowest counts as a tie
 STEPS = PER_DECADE * DECADES
 PER_BIN = PER_DECADE // 4  # steps in a bin of a reliability diagram
+MISSED = 20  # reports that the usual chance expects of a name, from which to find none is suspect
 COUNTS = "tp_count", "fp_count", "fn_count", "tn_count"  # hits, false alarms, misses and the rest
 
 
@@ -75,9 +77,10 @@ class Tally:
 
         ours, theirs = (bootstrap.total(own.errors) for own in (self, usual))
         ranked = bootstrap.total(self.ranked_any)
-        scores = {
-            "skill_any": 1 - ratio(ours[:, 0], theirs[:, 0]),
-            "skill_pooled": 1 - ratio(ours[:, 1:].sum(1), theirs[:, 1:].sum(1)),
+        names, harms = np.arange(len(self.events)) > 0, np.isin(self.events, list(HARMS))
+        pools = {"any": ~names, "pooled": names} | ({"hazards": names & ~harms, "harms": harms} if harms.any() else {})
+        scores = {f"skill_{key}": 1 - ratio(ours[:, own].sum(1), theirs[:, own].sum(1)) for key, own in pools.items()}
+        scores |= {
             "roc_auc": roc_auc(ranked),
             "average_precision_any": average_precision(ranked),
             "average_precision_pooled": average_precision(self.ranked[None, 1:].sum(1)),
@@ -108,6 +111,11 @@ class Tally:
             for i, (name, ranked) in enumerate(zip(self.events, self.ranked, strict=True))
             if ranked.any()
         }
+
+    def unreported(self) -> list[str]:
+        """The names that it expects often, and that were never reported."""
+        totals = zip(self.events, self.given.sum(1), self.ranked[:, 1].sum(1), strict=True)
+        return [name for name, expected, reports in totals if expected >= MISSED and not reports]
 
     def reliability(self) -> dict[str, list[Bin]]:
         def bins(events: slice) -> list[Bin]:
@@ -156,5 +164,6 @@ def scored_outlooks(by_lead: Sequence[Mapping[str, Tally]], days: Sequence[date]
         differences_by_event=differences({name: own.skills(today[USUAL], bootstrap) for name, own in today.items()}),
         reliability={name: tally.reliability() for name, tally in today.items()},
         lacking={name: tally.lacking for name, tally in today.items() if tally.lacking},
+        unreported=tuple(today[USUAL].unreported()),
     )
     return ScoredOutlooks(report, draws)

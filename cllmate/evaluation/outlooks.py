@@ -31,17 +31,21 @@ class Tallied(NamedTuple):
 class Outlooks:
     """Counts them wherever the truth is known and a cell has weather."""
 
-    def __init__(self, dataset: Dataset, cells: CellReports, period: Period) -> None:
+    def __init__(self, dataset: Dataset, cells: CellReports, period: Period, fields: EncoderFields | None) -> None:
+        """The `fields` are those of the model, if there is one."""
         self.cells, self.days, self.weather = cells, cells.days[period], dataset.cube
-        self.fields = EncoderFields.fit(dataset.cube, cells.lattice, cells.days["train"])
+        self.fields = fields or EncoderFields.fit(dataset.cube, cells.lattice, cells.days["train"])
         self.leads, self.asked = dataset.recipe.examples.leads, defaultdict(list)
         for i, example in enumerate(dataset.examples[period]):
             self.asked[example.spot.day, example.lead].append((i, cells.lattice.cell_of(*example.spot.centre)))
 
     def baselines(self) -> dict[str, Tallied]:
+        usual = {USUAL: self.tallied(UsualChance(self.cells))}
+        if not self.cells.days["train"]:
+            return usual
         log.info("Fitting the boosted trees")
         trees = BoostedTrees(self.cells, self.weather, self.fields, self.leads)
-        return {BOOSTED: self.tallied(trees), USUAL: self.tallied(UsualChance(self.cells))}
+        return {BOOSTED: self.tallied(trees)} | usual
 
     def tallied(self, predictor: OutlookPredictor) -> Tallied:
         """A file stands at lead 0."""

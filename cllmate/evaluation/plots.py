@@ -76,10 +76,11 @@ def skill(outlook: OutlookReport) -> str:
     events = [name for name, own in outlook.by_event[USUAL].items() if own.reports >= MIN_REPORTS or name == ANY]
     figure = Figure((7, 1.3 + 0.26 * len(events)), layout="constrained")
     (axes := figure.subplots()).axvline(0, color=GREY, linewidth=1)
-    for i, (name, colour) in enumerate({outlook.subject: BLUE, BOOSTED: ORANGE}.items()):
-        scores, y = [outlook.by_event[name][event].skill for event in events], np.arange(len(events)) + 0.3 * i - 0.15
+    for i, (name, colour) in enumerate((compared := _compared_outlooks(outlook)).items()):
+        scores = [outlook.by_event[name][event].skill for event in events]
+        y = np.arange(len(events)) + 0.3 * i - 0.15 * (len(compared) - 1)
         axes.errorbar([s.value for s in scores], y, xerr=_errors(scores), fmt="o", ms=4, color=colour, label=name)
-    values = [outlook.by_event[name][event].skill.value for name in (outlook.subject, BOOSTED) for event in events]
+    values = [outlook.by_event[name][event].skill.value for name in compared for event in events]
     axes.set_xlim(left=max(axes.get_xlim()[0], min([0, *values]) - 0.1))
     axes.set_yticks(range(len(events)), ["any report" if event == ANY else event[:40] for event in events])
     axes.set(xlabel="Brier skill against the usual chance, with its 95% interval", ylim=(len(events) - 0.4, -0.6))
@@ -95,7 +96,7 @@ def outlook_reliability(outlook: OutlookReport) -> str:
     ):
         axes.axline((0.1, 0.1), (1, 1), linestyle=":", color=GREY)
         least = 0.01
-        for name, colour in {outlook.subject: BLUE, BOOSTED: ORANGE, USUAL: GREY}.items():
+        for name, colour in (_compared_outlooks(outlook) | {USUAL: GREY}).items():
             bins = [b for b in outlook.reliability[name][kind] if b.count * b.observed >= MIN_BIN and b.forecast]
             if bins:
                 axes.plot([b.forecast for b in bins], [b.observed for b in bins], "o-", ms=3, color=colour, label=name)
@@ -109,7 +110,12 @@ def outlook_reliability(outlook: OutlookReport) -> str:
 
 
 def _compared(report: Report) -> dict[str, str]:
-    return {report.subject: BLUE, report.trees: ORANGE, "climatology": GREY}
+    colours = {report.subject: BLUE, report.rival: ORANGE, "climatology": GREY}
+    return {name: colour for name, colour in colours.items() if name in report.scores}
+
+
+def _compared_outlooks(outlook: OutlookReport) -> dict[str, str]:
+    return {outlook.subject: BLUE} | ({BOOSTED: ORANGE} if BOOSTED in outlook.scores else {})
 
 
 def _errors(scores: list[Estimate]) -> list[list[float]]:

@@ -3,11 +3,24 @@
 from pathlib import Path
 from typing import Literal, Self
 
+import pandas as pd
 from pydantic import Field
 
 from cllmate.data.splits import Period
-from cllmate.evaluation.columns import BOOSTED, EVENT_SET, METRICS, Bin, Scores, escaped, grid, markdown
+from cllmate.evaluation.columns import (
+    BOOSTED,
+    EVENT_SET,
+    METRICS,
+    SHUFFLED,
+    USUAL,
+    Bin,
+    Part,
+    Scores,
+    as_markdown,
+    grid,
+)
 from cllmate.evaluation.outlook_report import TOO_SHORT, OutlookReport, standing, titled
+from cllmate.io.inline import inline_html
 from cllmate.io.outputs import OutputFiles
 from cllmate.recipes.schema import ResolvedRecipe
 from llava_raster.settings import Settings
@@ -40,6 +53,7 @@ class Report(Settings):
     by_event: dict[str, dict[str, EventCounts]]  # forecaster -> name -> counts, for the most reported names
     reliability: dict[str, dict[str, list[Bin]]]  # forecaster -> "events" or "report" -> bins
     threshold: float | None  # the model's, from which its risk counts as raised
+    notes: tuple[str, ...] = ()  # on what the forecasters learned from, where that differs or is not the usual
     missing: dict[str, str]  # metric -> why, and the fix
     left_out: dict[str, int]
     recipe: ResolvedRecipe
@@ -65,31 +79,54 @@ class Report(Settings):
         return f"{self.examples} {kind}{self.period} examples with events{quiet}, {span}"
 
     @property
-    def trees(self) -> str:
-        """The stronger kind that the report has."""
-        return BOOSTED if self.outlook else "trees"
+    def rival(self) -> str:
+        """The strongest baseline that the report has. Without training data, it has no trees."""
+        return next(name for name in (BOOSTED, "trees", USUAL, SHUFFLED) if name in self.scores)
 
     @property
     def trust(self) -> str:
         """Whether to trust the subject, and for what, in plain words."""
         if self.outlook and self.outlook.subject != BOOSTED:
             return f"{self.outlook.trust} {PERFECT_WEATHER}"
-        usual, trees = (self.differences[name]["f1"] for name in ("climatology", self.trees))
-        if usual.low is None:
+        leads = {"climatology": "climatology"} if "climatology" in self.scores else {}
+        leads[self.rival] = f"the {self.rival}"
+        if (least := self.differences[next(iter(leads))]["f1"].low) is None:
             return f"{TOO_SHORT.format(titled(self.subject))} {PERFECT_WEATHER}"
+        against = (f"{standing(self.differences[name]['f1'])} that of {title}" for name, title in leads.items())
         return (
-            f"{'Trust' if usual.low > 0 else 'Do not rely on'} {titled(self.subject)} to say which events a report "
-            f"names: its F1 is {standing(usual)} that of climatology, and {standing(trees)} that of the {self.trees}. "
-            f"{PERFECT_WEATHER}"
+            f"{'Trust' if least > 0 else 'Do not rely on'} {titled(self.subject)} to say which events a report "
+            f"names: its F1 is {', and '.join(against)}. {PERFECT_WEATHER}"
         )
 
     def table(self) -> str:
         """The leading scores, as Markdown that also reads well in a terminal."""
+        return as_markdown(self._summary())
+
+    def __repr__(self) -> str:
+        return self.table()
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return inline_html(*self._summary())
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row for each forecaster, lead and metric, with its value and the ends of its interval."""
+        leads = *enumerate(self.outlook.by_lead if self.outlook else []), (0, self.scores), *enumerate(self.by_lead)
+        rows = {
+            (name, lead, metric): (score.value, score.low, score.high)
+            for lead, scores in leads
+            for name, own in scores.items()
+            for metric, score in own.items()
+        }
+        keys = pd.MultiIndex.from_tuples(rows, names=["forecaster", "lead", "metric"])
+        return pd.DataFrame(rows.values(), keys, ["value", "low", "high"], float).reset_index()
+
+    def _summary(self) -> list[Part]:
         columns = EVENT_SET if self.outlook else EVENT_SET | {"roc_auc": METRICS["roc_auc"]}
         brackets = "" if self.scores[self.subject]["f1"].low is None else " (95% intervals in brackets)"
-        parts = [escaped(self.trust), *([self.outlook.table()] if self.outlook else [])]
-        parts += [self.headline + brackets, markdown(grid(self.scores, columns))]
-        if lead := self.differences.get(self.trees, {}).get("f1"):
-            shown = METRICS["f1"].show(lead, "+")
-            parts.append(f"F1 of {escaped(self.subject)} less that of the {self.trees}: {shown}")
-        return "\n\n".join(parts + [f"{METRICS[name].label} is missing. {fix}" for name, fix in self.missing.items()])
+        parts: list[Part] = [self.trust, *self.notes, *(self.outlook.summary() if self.outlook else [])]
+        parts += [self.headline + brackets, grid(self.scores, columns)]
+        if lead := self.differences.get(self.rival, {}).get("f1"):
+            parts.append(f"F1 of {self.subject} less that of the {self.rival}: {METRICS['f1'].show(lead, '+')}")
+        return parts + [f"{METRICS[name].label} is missing. {fix}" for name, fix in self.missing.items()]

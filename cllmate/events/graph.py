@@ -5,14 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import batched
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from cllmate.events.record import Event
 from cllmate.events.synonyms import meaning
+from cllmate.io.inline import inline_html
 from llava_raster.conversation import Conversation
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 TASK = "You know what weather and climate events lead to."
 EFFECTS_A_SENTENCE = 16  # an event with more gets several sentences, so nothing needs cutting
+LINK_COLUMNS, SHOWN_LINKS = ["cause", "effect", "reports"], 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,20 @@ class CausalGraph:
     @classmethod
     def from_counts(cls, counts: Mapping[str, Mapping[str, int]]) -> Self:
         return cls({name: dict(sorted(c.items(), key=lambda edge: (-edge[1], edge[0]))) for name, c in counts.items()})
+
+    def __repr__(self) -> str:
+        return f"<CausalGraph of {len(self.effects):,} events and {self.edges:,} links>"
+
+    def _repr_html_(self) -> str:
+        rows = [[*ends, count] for ends, count in self.links.most_common(SHOWN_LINKS)]
+        title = f"{len(self.effects):,} events and {self.edges:,} links."
+        return inline_html(f"{title} The most reported:", [LINK_COLUMNS, *rows]) if rows else inline_html(title)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row for each link, the most reported first."""
+        import pandas as pd  # slow to import
+
+        return pd.DataFrame([(*ends, count) for ends, count in self.links.most_common()], columns=LINK_COLUMNS)
 
     @property
     def edges(self) -> int:

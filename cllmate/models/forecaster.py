@@ -51,6 +51,10 @@ class Forecaster:
             manifest, load_network(folder), Encoder.load(folder) if manifest.recipe.has_encoder else None, folder
         )
 
+    def __repr__(self) -> str:
+        names, region = len(self.manifest.vocabulary), self.manifest.recipe.region
+        return f"<Forecaster {self.folder}: {names:,} kinds of event in {region.label()}>"
+
     @cached_property
     def archive(self) -> Archive | None:
         return Archive.load(self.folder)

@@ -7,6 +7,7 @@ import shutil
 from datetime import date, timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from filelock import FileLock
@@ -95,7 +96,7 @@ def test_nothing_in_the_test_period_changes_what_training_produces(simulated, da
     assert contents(tmp_path / "a" / "model") == contents(tmp_path / "b" / "model")
 
 
-def test_the_paper_recipe_runs_with_small_backbones(data, tiny, backbones, tmp_path):
+def test_the_paper_recipe_runs_with_small_backbones(simulated, data, tiny, backbones, tmp_path):
     shrunk = {"model.tower": str(backbones / "clip"), "region": None, "stage2.batch": 8, "stage2.epochs": 12}
     shrunk |= {
         "stage2.lr": 5e-3,
@@ -114,6 +115,12 @@ def test_the_paper_recipe_runs_with_small_backbones(data, tiny, backbones, tmp_p
     assert forecast.events
     assert "<h1>If anything is reported, the model expects" in bulletin.to_html()
     assert bulletin.to_png().startswith(b"\x89PNG")
+
+    newer = [event for event in simulated[0] if event.date >= TEST_FROM]
+    later = cllmate.evaluate(tmp_path, events=pd.DataFrame(newer), weather=simulated[1], out=tmp_path / "later")
+    assert list(later.scores) == ["model", "model, weather shuffled"]
+    assert later.scores["model"]["f1"].value == pytest.approx(report.scores["model"]["f1"].value)
+    assert "that of the model, weather shuffled" in later.trust
 
 
 def test_a_model_with_leads_forecasts_each_day_from_the_same_weather(data, simulated, tiny, tmp_path):

@@ -23,11 +23,11 @@ USUAL = np.full_like(CHANCE, 0.2)
 CELLS = CellReports(LATTICE, EVENTS, {"train": DAYS[:1]}, 1, 5, {DAYS[0]: np.array([0])}, {})
 
 
-def report_of(chance, truth=TRUTH, usual=USUAL, events=EVENTS, trees=None):
+def report_of(chance, truth=TRUTH, usual=USUAL, events=EVENTS, trees=None, scored=EVENTS):
     days, tallies = DAYS[: len(truth)], {}
-    given = {"model": (chance, events), "boosted trees": (usual if trees is None else trees, EVENTS)}
-    for name, (maps, names) in (given | {"usual chance": (usual, EVENTS)}).items():
-        tallies[name] = Tally(EVENTS)
+    given = {"model": (chance, events), "boosted trees": (usual if trees is None else trees, scored)}
+    for name, (maps, names) in (given | {"usual chance": (usual, scored)}).items():
+        tallies[name] = Tally(scored)
         for week in weeks(days):
             own = list(map(days.index, week))
             outlook = Outlook(LATTICE, names, week, [0] * len(own), maps[own], usual[own], least=0.02)
@@ -97,6 +97,23 @@ def test_the_report_trusts_only_what_clearly_beats_the_usual_chance():
     shifted = report_of(CHANCE[::-1], trees=CHANCE).trust
     assert shifted.startswith("Do not rely on the model")
     assert "below theirs for any report" in shifted
+
+
+def test_hazards_and_consequences_are_also_pooled_apart():
+    assert "hazards" not in report_of(CHANCE).table()
+    names = "any", "hail", "injuries"
+    report = report_of(CHANCE, events=names, scored=names)
+    for kind, event in {"hazards": 1, "harms": 2}.items():
+        skill = 1 - ((CHANCE - TRUTH)[:, event] ** 2).sum() / ((0.2 - TRUTH[:, event]) ** 2).sum()
+        assert report.scores["model"][f"skill_{kind}"].value == pytest.approx(skill, abs=1e-6)
+        assert f"{skill:.3f}" in report.table()
+
+
+def test_a_usual_name_that_the_period_lacks_is_pointed_out():
+    truth = TRUTH.copy()
+    truth[:, 2] = 0
+    assert "no report of flash flood, though many are usual" in report_of(CHANCE, truth).table()
+    assert not report_of(CHANCE, truth, usual=USUAL / 100).notes
 
 
 def clean():
