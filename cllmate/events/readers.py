@@ -22,7 +22,7 @@ from llava_raster.atomic import replacing_file
 log = logging.getLogger(__name__)
 
 REQUIRED = {"id", "event", "date", "lat", "lon"}
-LISTS = ("causes", "effects", "cause", "caused by", "caused_by", "box")  # which show a DataFrame to hold event lines
+LISTS = ("causes", "effects", "caused by", "caused_by", "box")  # which show a DataFrame to hold event lines
 KEYS = {*FIELDS, "location", "coordinate", "cause", "caused_by", "news_id"}
 
 
