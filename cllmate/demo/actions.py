@@ -28,7 +28,7 @@ def arrive(state: DemoState, choices: Choices, query: Mapping[str, str]) -> Outc
     """At what the address says, or else at today, or else at a day on which much was reported."""
     is_current = state.sources.own is not None and today() in state.sources.weather().days
     if state.notable and not is_current and "date" not in query:
-        choices, _ = go_to(state, choices, 0)
+        choices = choices._replace(day=str(state.notable[0][1]))
     leads = map(str, range(state.recipe.examples.leads))
     choices = choices._replace(
         day=query.get("date", choices.day),

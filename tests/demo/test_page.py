@@ -60,8 +60,11 @@ def url(trained):
 def test_it_opens_on_a_map_with_the_reports_and_a_click_gives_the_card(url, visit, simulated, trained, data):
     tested = [event for event in simulated[0] if event.date.year == 2020 and event.event != "crop damage"]
     visitor = visit(url)
-    expect(visitor.heading).to_contain_text(re.compile("^Chance of .* on ... 2020-"))
-    hazard, day = re.fullmatch(r"Chance of (.*) on ... (.*)", visitor.heading.inner_text()).groups()
+    shortcut = visitor.page.get_by_role("button", name=re.compile(", 2020-")).first
+    hazard, day = shortcut.inner_text().split(", ")
+    expect(visitor.heading).to_have_text(re.compile(f"Chance of any report on ... {day}"))
+    shortcut.click()
+    expect(visitor.heading).to_contain_text(f"Chance of {hazard}")
     days = Counter(str(event.date) for event in tested if event.event == hazard)
     assert days[day] == max(days.values())
     expect(visitor.map).to_contain_text(f"Weather of {day} from weather.nc")

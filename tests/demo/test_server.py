@@ -1,6 +1,7 @@
 """What the demo finds, whom it lets in, and its API."""
 
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from math import inf
@@ -18,7 +19,7 @@ from cllmate.demo.reading import span_of
 from cllmate.demo.reported import Reported
 from cllmate.demo.sources import WeatherSources
 from cllmate.demo.state import DemoState
-from cllmate.demo.views import Choices
+from cllmate.demo.views import Choices, View
 from cllmate.events.record import Event
 from cllmate.geo.geometry import Box
 
@@ -67,6 +68,17 @@ def test_a_run_is_found_from_inside_its_folders(trained, data, monkeypatch, insi
 
     assert state.report == (trained / "report.html").read_text(encoding="utf-8")
     assert state.sources.own == str(data["weather"])
+
+
+def test_a_model_without_its_run_waits_for_an_upload(trained, data, tmp_path):
+    state = DemoState.open(shutil.copytree(trained / "model", tmp_path / "copy"), None, None)
+    choices, _ = actions.arrive(state, Choices(), {"map": "nonsense", "lead": "9"})
+    with pytest.raises(InputError, match="Upload yours"):
+        View(state, choices).require_weather()
+
+    view = View(state, actions.upload(state, choices, (str(data["weather"]),)).choices)
+    assert (view.valid_day, view.map.width) == (date(2020, 9, 26), 2 * choices.width)
+    assert state.report is None and state.reported.on(view.valid_day) is None
 
 
 def test_weather_that_is_replaced_is_read_anew(simulated, tmp_path):
