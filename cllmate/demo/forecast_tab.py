@@ -112,6 +112,7 @@ class ForecastTab:
             shown.then(partial(self.show_card, reveal=reveal), {*self.controls}, {self.answer, self.reading}, **PRIVATE)
 
     def show_map(self, values: Values, action: Action = actions.keep, keeps_card: bool = False) -> Values:
+        shown: Values
         given = self._choices(values)
         choices, *said = actions.without_expired(given)
         try:

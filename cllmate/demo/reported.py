@@ -1,11 +1,12 @@
 """What was really reported, to set beside the forecasts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from datetime import date
 
 from cllmate.data.cells import ANY
 from cllmate.events.record import Event
+from cllmate.forecasting.hazards import Hazards
 from cllmate.geo.geometry import Box
 
 NOTABLE = 4  # days
@@ -33,7 +34,7 @@ class Reported:
             events = [e for e in events if area.contains(*e.point) or (e.box and e.box.contains(*area.centre))]
         return Counter(event.event for event in events).most_common()
 
-    def notable(self, hazards: Container[str], days: Iterable[date]) -> list[tuple[str, date]]:
+    def notable(self, hazards: Hazards, days: Iterable[date]) -> list[tuple[str, date]]:
         """For each of the commonest `hazards` on `days`, the day on which most was reported of it."""
         counts = defaultdict[str, Counter[date]](Counter)
         for day in days:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from cllmate.data.prompts import RAIN, WARMTH, WIND
 from cllmate.forecasting.canvas import DENSITY, Canvas, Frame, Mark, with_legend
-from cllmate.forecasting.chance_maps import Scale, label_towns
+from cllmate.forecasting.chance_maps import Scale, draw_reports, label_towns
 from cllmate.geo.geometry import Box, Point
 from cllmate.geo.lattice import Lattice
 from cllmate.weather.fields import ZERO_CELSIUS, Channel, Fields, channels
@@ -49,10 +49,7 @@ def weather_map(
         for r, c in np.argwhere(np.isfinite(values)).tolist()
     )
     canvas, keys = Canvas(frame, cells), list[tuple[Mark, str]]([("hatch", "no weather")])
-    if reported is not None:
-        keys.append(("dot", "reported" if reported else "reported (none)"))
-        for point in set(reported):
-            canvas.mark(point, "dot", radius=2)
+    keys += draw_reports(canvas, reported)
     if area:
         keys.append(("outline", "chosen area"))
         canvas.outline(area)

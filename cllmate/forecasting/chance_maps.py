@@ -63,16 +63,20 @@ def chance_map(
     """
     scale, keys = Scale.of_chance(least), list[tuple[Mark, str]]([("hatch", "no forecast")])
     canvas = Canvas(frame_of(lattice, width), graded_cells(chance, lattice, scale))
-    if reported is not None:
-        keys.append(("dot", "reported" if reported else "reported (none)"))
-        for point in set(reported):
-            canvas.mark(point, "dot", radius=2)
+    keys += draw_reports(canvas, reported)
     if marked:
         keys.append(("outline", "chosen cell"))
         canvas.outline(lattice.centre(marked).window(lattice.spacing))
     label_towns(canvas, chance, lattice, scale, width // 50)
     title = f"Chance of {'any report' if name == 'any' else name} in a cell, from"
     return with_legend(canvas.image, title, scale.legend, keys)
+
+
+def draw_reports(canvas: Canvas, reported: Sequence[Point] | None) -> list[tuple[Mark, str]]:
+    """Gives the legend's key, unless it is not known what was `reported`."""
+    for point in set(reported or ()):
+        canvas.mark(point, "dot", radius=2)
+    return [] if reported is None else [("dot", "reported" if reported else "reported (none)")]
 
 
 def point_on_map(pixel: Sequence[float], lattice: Lattice, width: int = 720) -> Point | None:
