@@ -1,7 +1,6 @@
 """Training the encoder on every cell and day, reported or not."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -34,6 +33,7 @@ from llava_raster.loop import Track, TrainPlan
 log = logging.getLogger(__name__)
 
 FORGETFUL = 0.15  # share of the days that are shown with less of their past, as weather may come without it
+FEW_DAYS = 70  # of validation
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class EncoderData:
         )
         fields = EncoderFields.fit(dataset.cube, cells.lattice, days)
         first = Encoder.load(model_folder(recipe.init.model)) if recipe.init.model else None
-        if first and not os.environ.get("XS"):  # whose weights expect its own scale
+        if first:  # whose weights expect its own scale
             fields = replace(fields, mean=first.fields.mean, deviation=first.fields.deviation)
         return cls(recipe, facts, dataset.cube, fields, cells, first)
 
@@ -144,7 +144,10 @@ def train_encoder(dataset: Dataset, cells: CellReports, work: Path, track: Track
         networks = ranks.run_on_all_ranks(_train, data, work / data.cache_key(), track=track)
     except ValueError as error:
         raise InputError(str(error)) from error
-    return _calibrated(Encoder(data.facts, data.fields, cells.usual, cells.kept, networks), dataset.cube, cells)
+    days = cells.days["validation"]
+    if data.first and len(days) < FEW_DAYS:  # one storm would set the level, and the networks have hardly fit the rest
+        days = days + data.days[-10 * FEW_DAYS :]
+    return _calibrated(Encoder(data.facts, data.fields, cells.usual, cells.kept, networks), dataset.cube, cells, days)
 
 
 def _train(data: EncoderData, folder: Path, track: Track | None = None) -> torch.nn.ModuleList:
@@ -158,8 +161,8 @@ def _train(data: EncoderData, folder: Path, track: Track | None = None) -> torch
     return networks
 
 
-def _calibrated(encoder: Encoder, weather: Cube, cells: CellReports) -> Encoder:
-    days, reports, names = cells.days["validation"], [], []
+def _calibrated(encoder: Encoder, weather: Cube, cells: CellReports, days: Sequence[date]) -> Encoder:
+    reports, names = [], []
     for day, logits in zip(days, encoder.log_odds(weather, days, 0), strict=True):
         pairs = np.stack([logits, *cells.on([day]), *encoder.usual.on([day])])
         pairs = pairs[:, :, np.isfinite(pairs[:, 0]).all(0)]
@@ -170,7 +173,9 @@ def _calibrated(encoder: Encoder, weather: Cube, cells: CellReports) -> Encoder:
     (logits, happened, usual), facts = np.hstack(reports), encoder.facts
     named = np.hstack(names)
     report, by_name = facts.report.fit(logits, happened), facts.names.fit(*named[:, np.isfinite(named[1])])
+    fitted: dict[str, object] = {"report": report, "names": by_name}
+    if days != cells.days["validation"]:
+        return replace(encoder, facts=facts.model_copy(update=fitted))
     skill = 1 - ((report.chance(logits) - happened) ** 2).sum() / ((usual - happened) ** 2).sum()
     log.info("Encoder: Brier skill for any report on validation weeks is %.3f", skill)
-    fitted = {"report": report, "names": by_name, "validation_skill": float(skill)}
-    return replace(encoder, facts=facts.model_copy(update=fitted))
+    return replace(encoder, facts=facts.model_copy(update=fitted | {"validation_skill": float(skill)}))

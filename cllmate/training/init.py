@@ -28,6 +28,10 @@ TRAINING = (
     "examples.window examples.lattice examples.quiet examples.soft examples.min_coverage"
 )
 LEAST_SHARE = 0.1
+PACE, MANY_REPORTS = (
+    0.3,
+    3000,
+)  # the share of its learning rate that the encoder keeps, and the reports for half of that
 
 
 def recipe_of(source: PathLike | None, overrides: Overrides, init: PathLike | None = None) -> Recipe:
@@ -93,4 +97,5 @@ def budgeted(dataset: Dataset) -> Dataset:
     if cells := dataset.cells:
         steps = recipe.encoder.steps(len(cells.days["train"]), cells.reports)
         changes["encoder.max_steps"] = math.ceil(share * steps)
+        changes["encoder.lr"] = recipe.encoder.lr * PACE * cells.reports / (cells.reports + MANY_REPORTS)
     return replace(dataset, recipe=recipe.updated(changes))
