@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from cllmate.events.synonyms import meaning
 from cllmate.forecasting.hazards import HARM_MEANINGS, Hazards, combined, tells_of
@@ -47,7 +47,7 @@ class Area:
     lat: float  # of its first town, or else of the place
     lon: float
     level: Level
-    risk: float | None  # of any report where it is worst
+    risk: float | None  # of any report where it is worst; None in an area of extreme weather
     events: list[ForecastEvent]  # its hazards, the worst first, each where it is likeliest
     consequences: list[ForecastEvent]  # that are likely or raised, likewise
     extremes: list[str]
@@ -61,22 +61,22 @@ class Area:
     @property
     def verdict(self) -> str:
         """What its events and extremes do not say."""
-        if self.risk is not None and all(named.chance is None for named in self.events) and not self.is_weather:
+        if self.risk is not None and all(named.chance is None for named in self.events):
             return f"{times(self.risk)}x the usual risk"
         if self.level in ("raised risk", "extreme weather") or self.cells > 1:
             return ""
         return "no all-clear" if self.level == "risk unknown" and self.risk is not None else self.level
 
     @property
-    def is_weather(self) -> bool:
-        return bool(self.extremes) and not self.events
+    def around(self) -> str:
+        return "" if [self.name.removeprefix("around ")] == self.towns else ", ".join(self.towns)
 
     @property
     def follows(self) -> str:
         return ", ".join(f"{named.event} {percent(named.chance or 0)}" for named in self.consequences)
 
     def __str__(self) -> str:
-        where = f"{self.name} ({', '.join(self.towns)})" if self.towns else self.name
+        where = f"{self.name} ({self.around})" if self.around else self.name
         what = [self.verdict, *(f"extreme {kind}" for kind in self.extremes), *(e.brief for e in self.events)]
         return f"{where}: {', '.join(filter(None, what))}" + (f"; may follow: {self.follows}" if self.follows else "")
 
@@ -86,8 +86,9 @@ def concerns_of(forecasts: Sequence[Forecast], hazards: Hazards) -> list[Concern
     own = (
         Concern(i, forecast, hazards.of(forecast)) for i, forecast in enumerate(forecasts) if not forecast.is_missing
     )
+    urgency = get_args(Level).index
     return sorted(
-        own, key=lambda c: (-c.severity, not c.forecast.extremes, -(c.forecast.chance or c.forecast.risk or 0))
+        own, key=lambda c: (-c.severity, urgency(c.forecast.level), -(c.forecast.chance or c.forecast.risk or 0))
     )
 
 
@@ -145,10 +146,10 @@ def state_of(town: Feature) -> str:
 
 
 def states_of(concerns: Sequence[Concern], towns: Towns) -> list[str]:
-    """That of the peak and the other chief ones, and then "beyond" if they leave out much."""
+    """That of the peak and the other chief ones, and then "beyond" if they leave out much. Windows are too wide."""
     weights = defaultdict[str, float](float)
     for concern in sorted(concerns, key=lambda concern: -concern.severity):
-        if town := towns.get(concern.forecast.point):
+        if concern.forecast.chance is not None and (town := towns.get(concern.forecast.point)):
             weights[state_of(town)] += concern.severity**2
     named = chief(weights)
     if (peak := next(iter(weights), None)) and peak not in named:
@@ -173,7 +174,7 @@ def area_of(concerns: Sequence[Concern], towns: Towns, hazards: Hazards, *, weat
         lat=main[0].lat if main else worst.lat,
         lon=main[0].lon if main else worst.lon,
         level="extreme weather" if weather else worst.level,
-        risk=worst.risk,
+        risk=None if weather else worst.risk,
         events=[] if weather else [highest(concerns, name) for name in names],
         consequences=[]
         if weather

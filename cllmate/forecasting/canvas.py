@@ -10,7 +10,7 @@ import matplotlib
 import numpy as np
 from anyascii import anyascii
 from numpy.typing import ArrayLike, NDArray
-from PIL import Image, ImageChops, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont
 
 from cllmate.forecasting.borders import Line, inferred_state_borders, outlines
 from cllmate.geo.geometry import Box, Point, wrap
@@ -65,10 +65,12 @@ class Frame(NamedTuple):
 class Canvas:
     """Land outside the areas that it is given is hatched, as having no forecast."""
 
-    def __init__(self, frame: Frame, areas: Iterable[tuple[Box, str | None]]) -> None:
-        """Each of the `areas` has a forecast, and a colour or else that of plain land and sea."""
+    def __init__(self, frame: Frame, areas: Iterable[tuple[Box, str | None]], missing: Iterable[Box] = ()) -> None:
+        """Each of the `areas` has a colour, or else is plain land and sea. The `missing` are hatched at sea too."""
         self.frame, self.taken, base = frame, list[Rectangle](), _base(frame)
         self.image, plain, colours = base.unknown.copy(), Image.new("1", frame.size), Image.new("RGBA", frame.size)
+        for rectangle in map(frame.rectangle, missing):
+            self.image.paste(base.hatch.crop(rectangle), (int(rectangle[0]), int(rectangle[1])))
         on_plain, on_colours = ImageDraw.Draw(plain), ImageDraw.Draw(colours)
         for area, colour in areas:
             on_plain.rectangle(rectangle := frame.rectangle(area), 1)
@@ -175,6 +177,7 @@ def _mark(draw: ImageDraw.ImageDraw, at: tuple[float, float], mark: Mark, colour
 class Base(NamedTuple):
     plain: Image.Image
     unknown: Image.Image  # with hatched land
+    hatch: Image.Image  # all over
     lines: Image.Image  # how opaque the shores and borders are
 
 
@@ -195,12 +198,14 @@ def _base(frame: Frame) -> Base:
         on_lines.line(path(line), 110, SMOOTH + 1)
     for line in outlines("countries", frame.view):
         on_lines.line(path(line), 200, 2 * SMOOTH)
-    shores = (ImageChops.difference(land, land.crop((x, y, x + land.width, y + land.height))) for x, y in np.eye(2) * 3)
-    lines = ImageChops.lighter(ImageChops.multiply(lines, land), ImageChops.lighter(*shores).point(lambda v: v * 0.6))
+    is_land, shores = np.asarray(land) > 0, np.zeros(fine.size[::-1], bool)
+    shores[:-3] |= is_land[3:] != is_land[:-3]
+    shores[:, :-3] |= is_land[:, 3:] != is_land[:, :-3]
+    lines = Image.fromarray(np.maximum(np.asarray(lines) * is_land, shores * np.uint8(150)))
 
     rows, columns = np.ogrid[: frame.size[1], : frame.size[0]]
-    plain, unknown, land = Image.new("RGB", frame.size, SEA), Image.new("RGB", frame.size, SEA), land.reduce(SMOOTH)
-    plain.paste("white", mask=land)
-    unknown.paste(GREY, mask=land)
-    unknown.paste(HATCH, mask=Image.fromarray(np.asarray(land) * ((rows + columns) % (5 * DENSITY) == 0)))
-    return Base(plain, unknown, lines.reduce(SMOOTH))
+    plain, unknown, hatch = (Image.new("RGB", frame.size, colour) for colour in (SEA, SEA, GREY))
+    hatch.paste(HATCH, mask=Image.fromarray((rows + columns) % (5 * DENSITY) == 0))
+    plain.paste("white", mask=(land := land.reduce(SMOOTH)))
+    unknown.paste(hatch, mask=land)
+    return Base(plain, unknown, hatch, lines.reduce(SMOOTH))

@@ -103,7 +103,7 @@ def _region(manifest: Manifest, encoder: Encoder) -> tuple[Towns, str | None]:
     climate = manifest.climate
     known = Cube(climate.grid, [day := today()], np.where(climate.known, 0, np.float32("nan"))[None, None])
     covered = encoder.kept & encoder.fields.has_weather(known, day)
-    inside, outside = (cell_towns(map(tuple, np.argwhere(own).tolist()), manifest) for own in (covered, ~covered))
+    inside, outside = (cell_towns(own, manifest) for own in (covered, ~covered))
     if not outside:
         return inside, None
     largest = [town.name for town in sorted(filter(None, outside.values()), key=lambda town: -town.population)[:FEW]]
@@ -150,11 +150,13 @@ class OutlookReader:
             sites, chances.tolist(), usuals.tolist(), raised.any(1), orders, listed, strict=True
         ):
             if site.never == OUTSIDE:
-                yield Forecast.missing(day, lead, *site.target, site.area, OUTSIDE)
+                yield Forecast.missing(day, lead, site.target.name, site.target.point, site.area, OUTSIDE)
                 continue
             extremes, coverage = conditions.extremes.get(site.cell, []), conditions.coverage[site.cell].item()
             if math.isnan(chance[0]):
-                missing = Forecast.missing(day, lead, *site.target, site.area, site.never or NO_WEATHER)
+                missing = Forecast.missing(
+                    day, lead, site.target.name, site.target.point, site.area, site.never or NO_WEATHER
+                )
                 level = level_of(raised=False, extreme=bool(extremes), known=False, low=False)
                 yield replace(missing, coverage=coverage, extremes=extremes, level=level)
                 continue

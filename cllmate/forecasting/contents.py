@@ -35,7 +35,7 @@ class BulletinData(Settings):
     gridded: bool = False  # whether the forecasts are those of all the region's cells
     by_place: bool = False  # whether they are of places that were asked for
     # Of each day, for the maps. Those of places hold only the leading hazards.
-    outlooks: SkipValidation[dict[datetime.date, Outlook]] = Field({}, exclude=True)
+    outlooks: SkipValidation[dict[datetime.date, Outlook]] = Field(default={}, exclude=True)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, BulletinData) and self.model_dump() == other.model_dump()  # arrays do not compare

@@ -7,8 +7,6 @@ from cllmate.forecasting.areas import NAMED, Concern, Towns, chief, highest, sta
 from cllmate.forecasting.hazards import Hazards
 from cllmate.forecasting.records import first_of, joined, percent, times
 
-QUIET, SLIGHT = 0.5, 10  # a quiet day's reports over the usual; its highest chance over the least that is raised
-
 
 class Lead(NamedTuple):
     """Hazards that are told of together, with the forecasts that have them."""
@@ -38,8 +36,6 @@ def sentences_of(
     elif concerns[0].forecast.chance is None:
         yield from _without_chances(concerns, raised, towns)
     elif leads:
-        if towns and not extremes and _is_quiet(concerns, leads, hazards):
-            yield "A quiet day overall."
         yield f"Raised risk of {_clause(leads[0], towns)}."
         if leads[1:]:
             yield f"Also {'; '.join(_clause(lead, towns) for lead in leads[1:])}."
@@ -50,12 +46,6 @@ def sentences_of(
             where = _where([at._replace(severities={named.event: 1})], towns)
             yield f"The likeliest hazard is {named.event} ({percent(named.chance or 0)}){where}."
     yield from weather if raised else []
-
-
-def _is_quiet(concerns: Sequence[Concern], leads: Sequence[Lead], hazards: Hazards) -> bool:
-    chance, usual = (sum(getattr(c.forecast, key) for c in concerns) for key in ("chance", "usual"))
-    peak = max(highest(lead.concerns, name).chance or 0 for lead in leads for name in lead.names)
-    return chance < QUIET * usual and peak < SLIGHT * hazards.least
 
 
 def _no_raised_risk(concerns: Sequence[Concern]) -> str:
@@ -93,5 +83,5 @@ def _where(concerns: Sequence[Concern], towns: Towns) -> str:
     places = [concern.forecast.place for concern in worst_first]
     if places == ["the whole region"]:
         return " in the region"
-    short = [place.removeprefix("around ").partition(", ")[0] for place in places]
+    short = [*dict.fromkeys(place.removeprefix("around ").partition(", ")[0] for place in places)]
     return f" {'around' if towns else 'at'} {first_of(short, NAMED, ', ') if short[NAMED:] else joined(short)}"

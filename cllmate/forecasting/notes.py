@@ -51,7 +51,7 @@ def meaning_of_numbers(manifest: Manifest) -> str:
     recipe, reported = manifest.recipe, "in the news" if manifest.source == "news" else "reported"
     if recipe.has_encoder:
         side = recipe.lattice.spacing
-        return f"A chance is that of the event being {reported} in a {side:g}° cell, up to {110 * side:.0f} km wide."
+        return f"A chance is that of the event being {reported} in a cell of about {110 * side:.0f} km."
     if recipe.examples.quiet:
         return f"Risk is how many times likelier than usual for the place and season it is that anything is {reported}."
     return f"This model gives no risk, only what it expects supposing that something is {reported}."

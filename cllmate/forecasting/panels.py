@@ -56,14 +56,14 @@ class DayMaps:
     """A single day's are zoomed in on their hazards. Several days share one view, so that they can be compared."""
 
     def __init__(self, bulletin: BulletinData, day: Summary) -> None:
-        self.by_place, self.zoomed = bulletin.by_place, not (bulletin.by_place or bulletin.days[1:])
+        self.by_place, self.zoomed = bulletin.by_place, not (bulletin.by_place or bulletin.days[1:] or day.quiet)
         self.forecasts = [forecast for forecast in bulletin.on(day) if forecast.caution != OUTSIDE]
         self.made = [forecast for forecast in self.forecasts if not forecast.is_missing]
         self.areas = dict(enumerate(bulletin.shown(day), 1))
         self.side = self.forecasts[0].area.width if bulletin.outlooks else 1  # of a cell
         self.whole = _around([f.point.window(0) if self.by_place else f.area for f in self.forecasts])
         if self.by_place:
-            self.whole = _at_least(self.whole, LEAST_VIEW_OF_PLACES * self.side)
+            self.whole = _at_least(self.whole.widened(self.side / 4), LEAST_VIEW_OF_PLACES * self.side)
 
     def of_hazard(self, outlook: Outlook, name: str) -> Panel:
         chance, scale = outlook.chance[0, i := outlook.events.index(name)], Scale.of_chance(outlook.least)
@@ -92,7 +92,8 @@ class DayMaps:
         view = self.whole
         if focus and self.zoomed:
             view = min(_at_least(_around(focus), LEAST_VIEW * self.side), view, key=lambda own: own.width)
-        return Canvas(Frame.around(view.widened(view.width / 15), WIDTH, SHAPE), colours)
+        frame = Frame.around(view.widened(view.width / 20), WIDTH, SHAPE if self.zoomed or self.by_place else None)
+        return Canvas(frame, colours, (f.area for f in self.forecasts if f.is_missing and not self.by_place))
 
     def _number(self, canvas: Canvas, is_shown: Callable[[Area], bool], scale: Scale | None = None) -> None:
         """Every place has a mark, and the worst have their numbers and then their names, as far as there is room."""

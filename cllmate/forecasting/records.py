@@ -9,6 +9,7 @@ from cllmate.events.harm import HARMS
 from cllmate.geo.geometry import Box, Point
 from llava_raster.settings import Settings
 
+# The most urgent first.
 Level = Literal["raised risk", "extreme weather", "about the usual risk", "risk unknown", "no raised risk"]
 NAMED = 6  # events of a past day
 NO_WEATHER = "There is no forecast, for lack of weather."

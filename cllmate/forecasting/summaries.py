@@ -16,6 +16,7 @@ from cllmate.forecasting.areas import (
     clusters,
     concerns_of,
     extremes_of,
+    highest,
     states_of,
     totals,
 )
@@ -26,6 +27,7 @@ from cllmate.forecasting.records import Forecast, percent
 NOTABLE = ("raised risk", "extreme weather")
 MAPS, CLAUSES = 4, 3  # of a day, and those of its headline below which an area may add one
 REPEAT = 0.5  # of its severity, at which a hazard counts under a worse one
+QUIET, SLIGHT = 0.5, 10  # a quiet day's reports over the usual; its highest chance over the least that is raised
 WIDESPREAD = 0.01  # share of the cells, from which extreme weather leads
 
 
@@ -36,6 +38,7 @@ class Summary:
     further: str  # sentences, if there is more to say
     hazards: list[str]  # that lead, the worst first
     extremes: list[str]  # the kinds of extreme weather that lead
+    quiet: bool  # over the region as a whole
     severity: float  # by which a bulletin's days are ranked
     areas: list[Area]
 
@@ -61,7 +64,10 @@ def summary_of(forecasts: Sequence[Forecast], towns: Towns, hazards: Hazards) ->
     kinds = sorted((kind for kind in extremes if kind in SILENT or not leads), key=lambda kind: -len(extremes[kind]))[
         :2
     ]
-    sentences = list(sentences_of(concerns, leads, {kind: extremes[kind] for kind in kinds}, towns, hazards))
+    if quiet := bool(towns and leads and not kinds) and _is_quiet(concerns, leads, hazards):
+        leads = [Lead.of(leads[0].names[:1], leads[0].concerns)]
+    sentences = ["A quiet day overall."] * quiet
+    sentences += sentences_of(concerns, leads, {kind: extremes[kind] for kind in kinds}, towns, hazards)
     if (missing := len(forecasts) - len(concerns)) and concerns and (not towns or missing > len(concerns) / 4):
         share = f"{percent(missing / len(forecasts))} of the region" if towns else f"{missing:,} of these places"
         sentences.append(f"There is no forecast for {share}.")
@@ -71,6 +77,7 @@ def summary_of(forecasts: Sequence[Forecast], towns: Towns, hazards: Hazards) ->
         further=" ".join(sentences[1:]),
         hazards=[*dict.fromkeys(name for lead in leads for name in lead.names)][:slots],
         extremes=kinds,
+        quiet=quiet,
         severity=combined(concern.severity for own in (concerns, *extremes.values()) for concern in own),
         areas=[area_of(own, towns, hazards, weather=weather) for own, weather in ranked],
     )
@@ -92,6 +99,12 @@ def _leads(groups: Sequence[Sequence[Concern]], towns: Towns, count: int) -> lis
     bad = chief({i: combined(c.severity for c in own) for i, own in enumerate(groups)})
     passed = [groups[i] for i in bad if (states := states_of(groups[i], towns)) and told.isdisjoint(states)]
     return leads + [Lead.of(chief(totals(own), 2), own) for own in passed[: len(leads) < CLAUSES] if totals(own)]
+
+
+def _is_quiet(concerns: Sequence[Concern], leads: Sequence[Lead], hazards: Hazards) -> bool:
+    chance, usual = (sum(getattr(c.forecast, key) or 0 for c in concerns) for key in ("chance", "usual"))
+    peak = max(highest(lead.concerns, name).chance or 0 for lead in leads for name in lead.names)
+    return chance < QUIET * usual and peak < SLIGHT * hazards.least
 
 
 def _anew(name: str, concern: Concern, chosen: Sequence[str]) -> float:

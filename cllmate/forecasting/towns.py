@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cllmate.forecasting.places import Target, most_reported, spelled
 from cllmate.geo.geocoding.gazetteer import all_towns_within, towns_within
@@ -19,8 +19,8 @@ HOME = 0.05  # share of the training reports, from which a country's towns go be
 type Towns = dict[Target, Feature | None]
 
 
-def cell_towns(cells: Iterable[Cell], manifest: Manifest) -> Towns:
-    """Each cell's centre, named for its largest town or else for its most reported place."""
+def cell_towns(cells: NDArray[np.bool_], manifest: Manifest) -> Towns:
+    """The centre of each of the (rows, columns) `cells`, named for its largest town or else for its most reported place."""
     lattice, reports, places = manifest.recipe.lattice, Counter[str](), dict[Cell, str]()
     largest = _largest_towns(lattice)
     for place in manifest.places:
@@ -29,8 +29,8 @@ def cell_towns(cells: Iterable[Cell], manifest: Manifest) -> Towns:
         elif not place.name[0].isdigit():
             places.setdefault(cell, spelled(place.name))
     home, towns = {country for country, count in reports.items() if count >= HOME * reports.total()}, {}
-    for cell in cells:
-        town = max(largest.get(cell, []), key=lambda town: town.country in home, default=None)
+    for row, column in np.argwhere(cells).tolist():
+        town = max(largest.get(cell := (row, column), []), key=lambda town: town.country in home, default=None)
         name = ", ".join(dict.fromkeys([town.name, town.state or town.name])) if town else places.get(cell)
         towns[_around(name, lattice.centre(cell))] = town
     return towns

@@ -65,3 +65,9 @@ def test_borders_lie_where_they_do_on_the_ground():
     provinces = inferred_state_borders(Box(28, 112, 34, 120))
     assert distance(provinces, 29.8, 116.1) < 0.25 < distance(provinces, 30.6, 114.3)  # where three meet; Wuhan
     assert inferred_state_borders(Box(-50, 60, -45, 65)) == []
+
+
+def test_a_missing_forecast_is_hatched_at_sea_too():
+    frame, low, missing = Frame.around(Box(30, -160, 40, -150), 100), Box(31, -159, 33, -157), Box(35, -155, 37, -153)
+    image = Canvas(frame, [(low, None)], [missing]).image
+    assert commonest_colour(image, frame, missing) == ImageColor.getrgb(GREY) != commonest_colour(image, frame, low)

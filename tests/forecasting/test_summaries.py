@@ -38,7 +38,7 @@ HAZARDS = Hazards(MODEL)
 
 @pytest.fixture(scope="module")
 def towns():
-    return cell_towns(np.ndindex(LATTICE.shape), MODEL)
+    return cell_towns(np.ones(LATTICE.shape, bool), MODEL)
 
 
 def event(name, chance):
