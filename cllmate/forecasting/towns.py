@@ -20,7 +20,7 @@ type Towns = dict[Target, Feature | None]
 
 
 def cell_towns(cells: NDArray[np.bool_], manifest: Manifest) -> Towns:
-    """The centre of each of the (rows, columns) `cells`, named for its largest town or else for its most reported place."""
+    """The centre of each cell that `cells` marks, named for its largest town or else for its most reported place."""
     lattice, reports, places = manifest.recipe.lattice, Counter[str](), dict[Cell, str]()
     largest = _largest_towns(lattice)
     for place in manifest.places:
