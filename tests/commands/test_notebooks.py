@@ -118,7 +118,7 @@ def test_the_playgrounds_notebook_goes_from_a_table_to_a_map(tiny, tmp_path, mon
         if "parameters" in cell["metadata"].get("tags", ()):
             names["overrides"] |= tiny | brief
 
-    assert all(Shown(result).texts for result in shown[:-1] if result is not None)
+    assert all(Shown(result).tags & {"table", "iframe"} for result in shown[:-1] if result is not None)
     chances, tornadoes = names["axes"].collections
     assert 0 < chances.get_array().max() < 1
     assert len(tornadoes.get_offsets()) > 20
