@@ -15,7 +15,8 @@ from cllmate.forecasting.wording import MAX_LINKS, MIN_REPORTS, Links
 from cllmate.models.manifest import Manifest
 from cllmate.models.outlook import LEAST, LIKELY, RAISED, Outlook
 
-HARM_MEANINGS, CASUALTIES = tuple(map(meaning, HARMS)), (meaning("deaths"), meaning("injuries"))
+HARM_MEANINGS = tuple(map(meaning, HARMS))
+CASUALTIES = set(map(meaning, ["deaths", "injuries", "fatalities", "casualties"]))
 PRIOR_REPORTS = 20  # of average danger, which are added to each hazard's own
 DANGER = (0.5, 2.0)  # the least and the most that a hazard's chance is weighted by
 SEQUEL = 4  # times as many links into an event as out of it, from which the news tells of it as an impact
