@@ -42,6 +42,11 @@ class Amount(NamedTuple):
     bad: float  # which one case in ten exceeded
     days: int  # the similar cases that these come from, each a day and a place
 
+    @classmethod
+    def of(cls, cases: NDArray[np.float64]) -> Self:
+        typical, bad = np.quantile(cases, [0.5, BAD], method="inverted_cdf").tolist()
+        return cls(typical, bad, len(cases))
+
 
 @dataclass(frozen=True)
 class Archive:
@@ -76,13 +81,7 @@ class Archive:
         found: list[dict[str, Amount]] = []
         for ranked in self._ranked(examples, apart):
             past = {name: own[ranked][own[ranked] > 0][:SIMILAR] for name, own in self._amounts.items()}
-            found.append(
-                {
-                    name: Amount(*np.quantile(own, [0.5, BAD], method="inverted_cdf").tolist(), len(own))
-                    for name, own in past.items()
-                    if own.size
-                }
-            )
+            found.append({name: Amount.of(own) for name, own in past.items() if own.size})
         return found
 
     def _ranked(self, examples: Sequence[Example], apart: int) -> Iterator[NDArray[np.intp]]:
