@@ -6,7 +6,7 @@ The names of --hold-out stay in the graph, and are taken out of the encoder and 
 ranks the reports by whether they name one, which gives a ROC-AUC, averaged over the names:
 
     no graph           the LLM's probability of the name's first token, with stage 1 skipped
-    stage 1            the same, after the recipe's stage 1
+    stage 1            the same, after the recipe's stage 1, of one epoch if it has none
     graph in forecast  the encoder's probability of each cause, times the rate at which the graph has it lead there
 """
 
@@ -88,10 +88,13 @@ def main(
         raise click.UsageError("This takes a recipe with an encoder.")
     encoder, periods = train_encoder(held, held.cells, out), {p: whole.with_events(p) for p in ("validation", "test")}
     asked = encoder.viewing([*periods["validation"], *periods["test"]])
-    without = replace(held, recipe=held.recipe.updated({"stage1.epochs": 0}))
+    without, taught = (
+        replace(held, recipe=held.recipe.updated({"stage1.epochs": epochs}))
+        for epochs in (0, held.recipe.stage1.epochs or 1)
+    )
     variants = {
         "no graph": by_llm(without, encoder, asked, names, out / "without"),
-        "stage 1": by_llm(held, encoder, asked, names, out / "with"),
+        "stage 1": by_llm(taught, encoder, asked, names, out / "with"),
         "graph in forecast": by_graph(whole, asked, names),
     }
     for period, own in periods.items():

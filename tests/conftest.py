@@ -162,6 +162,7 @@ def tiny(backbones):
         "encoder.networks": 1,
         "encoder.width": 16,
         "encoder.max_steps": 10,
+        "stage1.epochs": 1,
         "stage2.max_steps": 0,
         "stage2.lr": 5e-3,
         "stage2.epochs": 1,

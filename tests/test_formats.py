@@ -55,7 +55,12 @@ open("bulletin.json", "w").write(cllmate.forecast("run", "store.zarr", "2018-10-
 def settings(tiny):
     """Of those keys that the release had."""
     known = {key: value for key, value in tiny.items() if not key.startswith("encoder") and "max_steps" not in key}
-    return known | {"stage1.batch": 2, "split.test_from": "2018-09-01", "split.test_to": "2018-10-31"}
+    return known | {
+        "stage1.batch": 2,
+        "stage2.epochs": 12,
+        "split.test_from": "2018-09-01",
+        "split.test_to": "2018-10-31",
+    }
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +114,11 @@ def test_event_lines_keep_every_key(stored):
 def test_a_model_and_its_archive_give_the_forecasts_that_they_gave(stored, model):
     def said(bulletin):
         kept = ("lat", "lon", "risk", "level", "events", "chains", *(["similar"] if model == "run" else []))
-        return [{key: forecast[key] for key in kept} for forecast in json.loads(bulletin)["forecasts"]]
+        forecasts = [{key: forecast[key] for key in kept} for forecast in json.loads(bulletin)["forecasts"]]
+        assert any(forecast["events"] for forecast in forecasts)
+        return [
+            own | {"events": [(e["event"], e["probability"], e["also"]) for e in own["events"]]} for own in forecasts
+        ]
 
     now = cllmate.forecast(stored / model, stored / "store.zarr", "2018-10-15")
     assert said(now.to_json()) == said((stored / "bulletin.json").read_text())

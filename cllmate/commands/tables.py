@@ -61,6 +61,7 @@ def make_tables(
     folder, sources = Path(out), Sources(events, weather, sample, news)
     settings = sources.settings(recipe, overrides)
     overrides = {**(overrides or {}), "split.test_from": settings.split.test_from}  # the runs see the sample as files
+    overrides["stage1.epochs"] = settings.stage1.epochs or 1  # the paper's whole method, from which no-graph differs
     check_report(folder, "test", inputs=[recipe, events], also=["tables.md"])
     with sources.open(settings, folder) as (events, weather, _):
         if extract_only:  # which lets a script free the extractor's GPUs

@@ -101,7 +101,10 @@ def jobs(
         "dataset": Job(["dataset", *options, "--out", out], lambda: cllmate.write_dataset(out=out, **recipe)),
         "run --dry-run": Job(["run", *options, "--out", out, "--dry-run"], lambda: cllmate.dry_run(**recipe)),
         "train --stage 1": Job(
-            ["train", *options, "--out", out, "--stage", 1], lambda: cllmate.train(out=out, stage=1, **recipe)
+            ["train", *options, "--out", out, "--stage", 1, "--set=stage1.epochs=1"],
+            lambda: cllmate.train(
+                out=out, stage=1, **recipe | {"overrides": recipe["overrides"] | {"stage1.epochs": 1}}
+            ),
         ),
         "run": Job(["run", *options, "--out", own], lambda: cllmate.run(out=out, **recipe)),
         "run, unchanged": Job(["run", *options, "--out", own], lambda: cllmate.run(out=own, **recipe)),
