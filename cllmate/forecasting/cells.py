@@ -226,10 +226,11 @@ def with_rare_names(forecast: Forecast, said: Prediction, outlook: Outlook, mani
     events = list[ForecastEvent]()
     for named in sorted([*forecast.events, *rare], key=lambda named: -(named.chance or 0)):
         own, own_usual, seen = named.chance or 0, named.usual or 0, named.event in manifest.vocabulary
+        wanted = len(events) < FEW or is_harm(named.event)
         if named.event in outlook.events:
             events.append(named)
         elif same := next((listed for listed in events if meaning(listed.event) == meaning(named.event)), None):
             events[events.index(same)] = replace(same, also=[*same.also, named.event])
-        elif own >= LIKELY or is_raised(own, own_usual, outlook.least) or (len(events) < FEW and seen):
+        elif own >= LIKELY or is_raised(own, own_usual, outlook.least) or (seen and wanted):
             events.append(named)
     return events

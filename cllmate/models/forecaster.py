@@ -74,8 +74,9 @@ class Forecaster:
     def calibrated(self, replies: Sequence[Reply], viewed: Sequence[Example]) -> list[Prediction]:
         """A harm that is too rare for the encoder has the graph's probability, as a catalogue links every one."""
         manifest = self.manifest
-        rates = GraphRates.of(HARMS, manifest.graph, manifest.vocabulary, manifest.reports) if self.encoder else None
-        views = (rates.added_to(e.view) if rates and e.view else None for e in viewed)
+        harms = HARMS if self.encoder and manifest.source == "catalogue" else ()
+        rates = GraphRates.of(harms, manifest.graph, manifest.vocabulary, manifest.reports)
+        views = (e.view and rates.added_to(e.view) for e in viewed)
         return list(map(manifest.calibration, replies, views, strict=True))
 
     def replies_to_score(self, examples: Sequence[Example]) -> list[Reply]:

@@ -142,9 +142,11 @@ def test_all_that_is_likely_or_raised_is_listed_and_sets_the_level(
 
 def test_the_llm_adds_rare_names_and_changes_no_number_of_the_encoder(forecaster, data, monkeypatch):
     fix_outlook(monkeypatch, ("any", "flood", "flooding"), [0.5, 0.3, 0.2], [0.1, 0.05, 0.04])
-    said = {"flood": 0.9, "landslide": 0.3, "floods": 0.1, "dam break": 0.06, "fog": 0.01}
+    said = {"flood": 0.9, "landslide": 0.3, "floods": 0.1, "dam break": 0.06, "fog": 0.01, "deaths": 0.002}
     monkeypatch.setattr(cllmate.Forecaster, "predict", lambda *_: [Prediction(events=["flood"], probabilities=said)])
-    manifest = forecaster.manifest.model_copy(update={"reports": 100, "vocabulary": {"landslide": 4, "fog": 9}})
+    manifest = forecaster.manifest.model_copy(
+        update={"reports": 100, "vocabulary": {"landslide": 4, "fog": 9, "deaths": 1}}
+    )
     (forecast,) = cllmate.forecast(replace(forecaster, manifest=manifest), data["weather"], CALM, "midvale").forecasts
     assert [(e.event, round(e.chance, 4), round(e.usual, 4), e.also) for e in forecast.events] == [
         ("flood", 0.3, 0.05, ["floods"]),
@@ -152,6 +154,7 @@ def test_the_llm_adds_rare_names_and_changes_no_number_of_the_encoder(forecaster
         ("landslide", 0.15, 0.004, []),
         ("dam break", 0.03, 0.0005, []),
     ]
+    assert [(e.event, e.chance) for e in forecast.consequences] == [("deaths", pytest.approx(0.001))]
 
 
 def test_a_name_cannot_become_a_spreadsheet_formula(forecaster, data):
