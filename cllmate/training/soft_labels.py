@@ -18,6 +18,8 @@ from llava_raster.conversation import Conversation
 
 log = logging.getLogger(__name__)
 
+CELLS_A_DAY, FEWEST_DAYS = 8, 400  # each day costs a pass over the whole map, however few of its cells are drawn
+
 
 def soft_examples(dataset: Dataset, encoder: Encoder, count: int) -> list[tuple[Example, Conversation]]:
     """Up to `count` of them in random order, all on training days."""
@@ -31,6 +33,9 @@ def soft_examples(dataset: Dataset, encoder: Encoder, count: int) -> list[tuple[
 def _drawn(dataset: Dataset, encoder: Encoder, count: int, random: np.random.Generator) -> Iterator[Example]:
     """Days are drawn as they had reports, and their cells mostly where the encoder expects one."""
     days, lattice = [spot.day for spot in dataset.training_spots], encoder.facts.lattice
+    if len(distinct := sorted(set(days))) > (most := max(count // CELLS_A_DAY, FEWEST_DAYS)):
+        kept = {distinct[i] for i in random.permutation(len(distinct))[:most]}
+        days = [day for day in days if day in kept]
     drawn = random.integers([len(days), dataset.recipe.examples.leads], size=(count, 2)).tolist()
     for (day, lead), wanted in sorted(Counter((days[i], lead) for i, lead in drawn).items()):
         outlook = encoder.outlook(dataset.cube, [day], lead)
