@@ -64,10 +64,12 @@ def summary_of(forecasts: Sequence[Forecast], towns: Towns, hazards: Hazards) ->
     kinds = sorted((kind for kind in extremes if kind in SILENT or not leads), key=lambda kind: -len(extremes[kind]))[
         :2
     ]
-    if quiet := bool(towns and leads and not kinds) and _is_quiet(concerns, leads, hazards):
+    few = bool(towns and leads and not kinds) and _has_few_reports(concerns)
+    if quiet := few and _peak(leads) < SLIGHT * hazards.least:
         leads = [Lead.of(leads[0].names[:1], leads[0].concerns)]
     sentences = ["A quiet day overall."] * quiet
     sentences += sentences_of(concerns, leads, {kind: extremes[kind] for kind in kinds}, towns, hazards)
+    sentences += ["Otherwise it is a quiet day."] * (few and not quiet)
     if (missing := len(forecasts) - len(concerns)) and concerns and (not towns or missing > len(concerns) / 4):
         share = f"{percent(missing / len(forecasts))} of the region" if towns else f"{missing:,} of these places"
         sentences.append(f"There is no forecast for {share}.")
@@ -101,10 +103,13 @@ def _leads(groups: Sequence[Sequence[Concern]], towns: Towns, count: int) -> lis
     return leads + [Lead.of(chief(totals(own), 2), own) for own in passed[: len(leads) < CLAUSES] if totals(own)]
 
 
-def _is_quiet(concerns: Sequence[Concern], leads: Sequence[Lead], hazards: Hazards) -> bool:
+def _has_few_reports(concerns: Sequence[Concern]) -> bool:
     chance, usual = (sum(getattr(c.forecast, key) or 0 for c in concerns) for key in ("chance", "usual"))
-    peak = max(highest(lead.concerns, name).chance or 0 for lead in leads for name in lead.names)
-    return chance < QUIET * usual and peak < SLIGHT * hazards.least
+    return chance < QUIET * usual
+
+
+def _peak(leads: Sequence[Lead]) -> float:
+    return max(highest(lead.concerns, name).chance or 0 for lead in leads for name in lead.names)
 
 
 def _anew(name: str, concern: Concern, chosen: Sequence[str]) -> float:

@@ -97,6 +97,10 @@ def test_a_quiet_day_says_so_but_a_heatwave_is_never_quiet(towns):
         str(day_with(towns, slight, extreme=heat))
         == "Raised risk of hail (up to 5.0%) in Kansas. Extreme heat in Arkansas."
     )
+    assert (
+        str(day_with(towns, ("hail", 39, -98, 0.25)))
+        == "Raised risk of hail (up to 25%) in Kansas. Otherwise it is a quiet day."
+    )
     assert day_with(towns, extreme=heat).headline == "Extreme heat in Arkansas."
     assert (
         str(day_with(towns, ("hail", 39, -98, 0.01)))
