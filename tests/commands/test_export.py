@@ -125,6 +125,10 @@ def test_a_pushed_model_is_private_and_forecasts_the_same_from_its_id(trained, d
         assert hub.private
         assert hub.files == {file.name: file.read_bytes() for file in (tmp_path / "shared").iterdir()}
         fetched = command("forecast", "ada/storms", "--weather", data["weather"], "--format", "json")
+        inputs = [f"--{key}={path}" for key, path in data.items()]
+        started = command("train", "--init=ada/storms", *inputs, "--set=init.share=0.01", "--out=next")
+        assert "Starting from ada/storms" in started.stderr
+        assert started.returncode == 0, started.stderr
         for name in "LICENSE", "secrets.txt":
             (tmp_path / "shared" / name).write_text("added by the user")
         assert command("export", trained, "--out", "shared", "--push", "ada/storms").returncode == 0

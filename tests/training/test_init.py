@@ -50,6 +50,21 @@ def test_an_encoder_says_the_same_with_other_names_more_cells_and_a_later_last_d
     torch.testing.assert_close(said[1], (prior[0, 1] / prior[0, 0]).log()[margin:])
 
 
+def test_across_the_equator_an_encoder_takes_january_for_july(trained):
+    first = Encoder.load(trained / "model")
+    shape, said = first.facts.lattice.shape, []
+    fields, prior = (
+        torch.ones(1, first.fields.count, *(2 * n + 1 for n in shape)),
+        torch.rand(1, len(first.facts.events), *shape),
+    )
+    for north, age in (20, 0.1), (-20, 0.6), (-20, 0.1):
+        facts = first.facts.model_copy(update={"lattice": first.facts.lattice._replace(north=north)})
+        carry_over(first, 0, network := facts.network(first.fields), facts)
+        said.append(network(fields, prior, torch.tensor([age])))
+    torch.testing.assert_close(said[0], said[1], atol=1e-4, rtol=0)
+    assert not torch.allclose(said[0], said[2], atol=1e-2)
+
+
 def test_a_season_more_takes_the_share_of_the_steps_that_its_reports_have(trained, data):
     dataset = dataset_from(recipe_of(None, LATER, trained), **data)
     days = [spot.day for spot in dataset.training_spots]
