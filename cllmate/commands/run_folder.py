@@ -20,6 +20,7 @@ from cllmate.io.dataframes import TableSource, as_table
 from cllmate.io.files import PathLike, exclusive, write_text
 from cllmate.io.outputs import Inputs, read_ledger
 from cllmate.models.folder import MODEL_FOLDER
+from cllmate.models.hub import model_folder
 from cllmate.recipes.schema import Recipe
 from cllmate.weather.daily import Weather
 from cllmate.weather.readers.memory import WeatherSource
@@ -40,7 +41,7 @@ def open_run(settings: Recipe, recipe: PathLike | None, sources: Sources, folder
     """Open the `sources`, as the only process that trains into `folder`."""
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give --out a folder.")
-    if settings.init.model and Path(settings.init.model).resolve() == (folder / MODEL).resolve():
+    if settings.init.model and model_folder(settings.init.model).resolve() == (folder / MODEL).resolve():
         raise InputError(
             f"The run would replace the model that it starts from. Give --out another folder than {folder}."
         )

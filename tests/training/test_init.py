@@ -113,6 +113,8 @@ def test_what_shapes_the_weights_cannot_change(trained, overrides, message):
 def test_a_run_does_not_replace_the_model_that_it_starts_from(trained, data):
     with pytest.raises(InputError, match="another folder"):
         cllmate.train(out=trained, **data, init=trained)
+    with pytest.raises(InputError, match="another folder"):
+        cllmate.train(out=trained, **data, overrides={"init.model": str(trained)})
 
 
 def test_a_strangers_model_chooses_no_service(exported, tmp_path):
