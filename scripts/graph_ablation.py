@@ -27,6 +27,7 @@ from cllmate.data.dataset import Dataset
 from cllmate.data.examples import Example
 from cllmate.data.prompts import answers, prompt_of
 from cllmate.evaluation.bootstrap import Bootstrap, Draws, Estimate
+from cllmate.evaluation.columns import METRICS
 from cllmate.models.consequences import GraphRates
 from cllmate.models.encoder import Encoder
 from cllmate.recipes import Overrides
@@ -68,8 +69,7 @@ def mean_roc_auc(scores: NDArray, asked: Sequence[Example], names: Sequence[str]
 
 
 def shown(draws: Draws, sign: str = "") -> str:
-    value, low, high = dict(Estimate.of(draws)).values()
-    return f"{value:{sign}.3f}" + ("" if low is None else f" ({low:{sign}.3f}, {high:{sign}.3f})")
+    return METRICS["roc_auc"].show(Estimate.of(draws), sign)
 
 
 @click.command(help=__doc__)

@@ -78,6 +78,8 @@ class Archive:
 
     def amounts(self, examples: Sequence[Example], apart: int = 1) -> list[dict[str, Amount]]:
         """For each example, how large each consequence was in the most similar entries that had it."""
+        if not self._amounts:
+            return [{} for _ in examples]
         found: list[dict[str, Amount]] = []
         for ranked in self._ranked(examples, apart):
             past = {name: own[ranked][own[ranked] > 0][:SIMILAR] for name, own in self._amounts.items()}

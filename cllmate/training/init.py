@@ -28,10 +28,8 @@ TRAINING = (
     "examples.window examples.lattice examples.quiet examples.soft examples.min_coverage"
 )
 LEAST_SHARE = 0.1
-PACE, MANY_REPORTS = (
-    0.3,
-    3000,
-)  # the share of its learning rate that the encoder keeps, and the reports for half of that
+PACE = 0.3  # the share of its learning rate that the encoder keeps, at most
+MANY_REPORTS = 3000  # at which it keeps half of that
 
 
 def recipe_of(source: PathLike | None, overrides: Overrides, init: PathLike | None = None) -> Recipe:
@@ -88,7 +86,7 @@ def budgeted(dataset: Dataset) -> Dataset:
     if not seen and first.recipe.region.overlaps(recipe.region):
         log.info("The usual chances and the graph come from these events alone, so give the earlier years' too")
 
-    changes: dict[str, object] = {"init.share": share, "alignment.examples": int(share * recipe.alignment.examples)}
+    changes: dict[str, object] = {"alignment.examples": int(share * recipe.alignment.examples)}
     for name, stage in ("stage1", recipe.stage1), ("stage2", recipe.stage2):
         if stage.max_steps:
             changes[f"{name}.max_steps"] = math.ceil(share * stage.max_steps)
